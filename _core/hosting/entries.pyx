@@ -81,7 +81,8 @@ cdef class Entries:
     cpdef done(self, item):
         cdef int32_t row = self._owed(item)
         if not self.has_main:
-            # With no main site, the claim counts as the effect, so two are a duplicate.
+            # With no main site, the kernel records no effects. So the claim counts as one, and a second claim as a
+            # duplicate.
             self.k.ledger.take_effect(row)
         if self._last_failures:
             self._last_failures.pop(row, None)

@@ -173,7 +173,7 @@ cdef class Bridge(System):
         return not self.k.wants_dispatch and self.k.is_exhausted()
 
     def ends_ns(self, int op_id):
-        """When a running attempt's work will end; None if it has hung, or is open."""
+        """When a running attempt's work will end; None if it has hung, or if the caller decides its end."""
         cdef Op* op = self.record(op_id)
         if op.phase != RUNNING or not op.ticket or op.now.committed or op.nominal_ns == OPEN:
             return None

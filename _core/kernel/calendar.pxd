@@ -19,7 +19,7 @@ cdef class Calendar:
     cdef Clock clock
     cdef Table windows  # by `from_ns`, from row 1
     cdef Table by_end  # the same windows, sorted by `until_ns`, from row 0
-    cdef Table firsts  # the first window of the whole machine, and then of each resource
+    cdef Table firsts  # the row of the first window: at 0 for the whole machine, and at resource + 1 for each resource
     cdef bint has_partial_windows  # some windows are for single resources
     cdef int64_t reminder_ns  # when the last dispatch that `remind` asked for is due
 

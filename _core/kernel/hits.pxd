@@ -10,7 +10,7 @@ from chaos._core.records.site cimport Site
 # A fault that has selected an attempt, and has not yet affected it.
 cdef struct Pending:
     int64_t at_ns  # for a failure or a crash: how far into the work it comes, not counting delays
-    int64_t hit_row, trace_row  # its entries in the two logs; -1 for none
+    int64_t hit_row, trace_row  # its rows in the ledger's log of hits and in the trace; -1 for none
     int32_t fault
     int32_t earlier_fault  # what `Try.fault` was before
     int32_t resource  # the resource that it hits, or NOBODY if it hits only the work

@@ -274,7 +274,8 @@ cdef class Kernel(Operations):
             elif action.kind == FAIL:
                 op.now.work, op.now.reply, op.now.cause = NOTHING, ERROR, self.ledger.intern(self.view.argument)
                 op.now.duration_ns, op.now.refused, op.now.stuck = 0, True, True
-                # A policy may know when it will stop refusing.
+                # A policy that refuses may say for how long it will, as a circuit breaker does. That wait is no
+                # livelock.
                 self.expect(later(self.now_ns, _asked_ns(self)))
                 break
             elif action.kind == CHECKPOINT:
@@ -298,7 +299,8 @@ cdef class Kernel(Operations):
         if action is None:
             return 0
         if action.kind == ALARM or action.kind == INQUIRE:
-            # An alarm that is set again and again, on work with no end in sight, must not hide a livelock.
+            # An alarm that is set again and again, while no event is due to end the work, must not hide a livelock. So
+            # it is marked as routine, and the livelock detector no longer waits for it.
             if op.now.rings > PROGRESS_ATTEMPTS:
                 op.routine_alarms |= 1 << place
             else:
@@ -393,7 +395,7 @@ cdef class Kernel(Operations):
     cdef int failed(self, Op* op) except -1:
         """Handles a failed attempt.
 
-        The resource's policies act on the resource first, and then the work's policies.
+        The policies at the resource's site are asked first, and then those at the operation's own site.
         """
         cdef Site runs_on = (<Site>op.site).runs_on
         cdef int64_t down_ns

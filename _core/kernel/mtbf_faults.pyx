@@ -91,6 +91,7 @@ cdef class MtbfFaults:
         return 0
 
     cdef int expire(self, int32_t row) except -1:
+        """Handles the end of a lifetime: draws the next one, and fails the resource or its group."""
         cdef Lifetime* lifetime = <Lifetime*>self.lifetimes.data + row
         cdef FaultTimer timer = self.timed.timers[lifetime.timer]
         cdef Fault fault = timer.fault

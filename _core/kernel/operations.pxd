@@ -78,6 +78,7 @@ cdef class Operations(Resources):
     cdef int trace_op(self, int what, Op* op, int32_t detail, int32_t text, int64_t number) except -1
 
     cdef inline Hooks owner(self, const Op* op):
+        """Whose hooks the operation calls: the saver's for a checkpoint's save or load, else the system's."""
         if (<Site>op.site).is_checkpoint_io:
             return self.saver
         return self.system
@@ -189,7 +190,8 @@ cdef class Operations(Resources):
     cdef inline bint is_uneventful(self, const Op* op) noexcept:
         """Whether the attempt went well, and no fault, policy, second copy or trace affects how it ends."""
         return likely(
-            memcmp(&op.now, <const char*>b"\1\0\0\0\0\0\0\0", 8) == 0  # its work is WHOLE, and the next fields are 0
+            # `work` is WHOLE (1), and the rest up to `fault` is 0.
+            memcmp(&op.now, <const char*>b"\1\0\0\0\0\0\0\0", 8) == 0
             and (<Site>op.site).ends_fast
             and not (<size_t>op.sibling | op.checkpoints.every_ns) and not (op.once | op.carries_flaw)
         )

@@ -52,6 +52,7 @@ cdef class Operations(Resources):
         self.sites[site.name] = site
 
     cdef int add_records(self) except -1:
+        """Allocates more free operation records: half as many again, and at least 32."""
         cdef Py_ssize_t i, first = self.op_table.rows, count = max(first // 2, 32)
         cdef char* memory = <char*>self.arena.zeros(count + 1, sizeof(Op))
         cdef Op* records = <Op*>(memory + -<size_t>memory % 64)  # at the start of a cache line
@@ -77,7 +78,7 @@ cdef class Operations(Resources):
             self.trace_op(BEGAN, op, op.role, _saved_billionths(op), op.id)
         if site.hooks & ON_START and op.role != REMOTE:
             self.prepare(op)
-        # Any role but ORDINARY, which is 0.
+        # `op.role` is nonzero for a REMOTE or WATCHED operation.
         if op.role and (op.once or op.atomic):
             _hand_over_overhead(self, op)
         if op.checkpoints.every_ns:
@@ -184,7 +185,7 @@ cdef class Operations(Resources):
     cdef bint attempt_times(self, Op* op, int32_t resource, int64_t duration_ns, int times) except -1:
         """Begins an attempt that does the work several times over, since it was requested that often."""
         cdef bint is_done = self.attempt(op, resource, whole(<double>times * duration_ns))
-        # The cap keeps the count within its one byte.
+        # `extra_copies` is one byte, so it saturates at 100, well before it would overflow.
         op.now.extra_copies = min(op.now.extra_copies + times - 1, 100)
         return is_done
 

@@ -16,7 +16,7 @@ cdef class FaultTimer:
     cdef int32_t scheduled  # how many of its events are in the queue
     cdef int32_t swept  # how many resources the open window has hit so far; or how many outages were replayed
     cdef int64_t openings  # how often its window has opened, which keys the draws
-    # The resources that the fault can ever hit, among the first `listed`. None if that is all of them.
+    # The resources that the fault can ever hit, among those numbered below `listed`. None if that is all of them.
     cdef Table targets
     cdef int32_t listed
     cdef Table homes  # `Resources.home_table`, if there are several sites of resources; else None

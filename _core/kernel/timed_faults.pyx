@@ -1,9 +1,9 @@
 """Faults that fire at a time of their own: those at a site of resources with `every`, `during` or `outages`.
 
-A fault with `every` fires periodically. Each firing, or *tick*, picks one resource or its `group`. A fault with only a
-window hits all its resources as the window opens. A plain crash (`Fault.is_plain_crash`) just takes the resource down,
-busy or idle. Any other fault hits the work that is running there, and then also work that starts later: until the
-window closes, or until the tick has hit something.
+A fault with `every` fires periodically. Each firing (the method `tick`) picks one resource or its `group`. A fault with
+only a window hits all its resources as the window opens. A plain crash (`Fault.is_plain_crash`) just takes the resource
+down, busy or idle. Any other fault hits the work that is running there, and then also work that starts later: until the
+window closes, or until that firing has hit something.
 
 These are *background* events. If no others are pending, the run goes on only if a fault could end some hung work.
 """
@@ -109,7 +109,7 @@ cdef class TimedFaults:
         self.k.background -= 1
         timer.scheduled -= 1
         if not (fault.periodic and fault.is_open(self.k.now_ns)):
-            self.frees_work_at = -1  # this fault may have had its last chance
+            self.frees_work_at = -1  # it may never fire again, so `could_free_work` must search anew
         if not fault.periodic:
             return self.sweep(timer)
         if fault.is_open(self.k.now_ns):
@@ -155,7 +155,7 @@ cdef class TimedFaults:
     cdef int hit_group(self, FaultTimer timer, int32_t resource, int64_t turn) except -1:
         """Hits the resource and the others of its group. The rate spares all of them or none.
 
-        `turn` numbers the tick, the opening of the window or the `mtbf` failure, and keys the draws.
+        `turn` numbers the periodic firing, the opening of the window or the `mtbf` failure, and keys the draws.
         """
         cdef Fault fault = timer.fault
         cdef int32_t first = resource - resource % fault.group
@@ -181,7 +181,8 @@ cdef class TimedFaults:
         if not is_in_reach:
             return 0
         for op_id in self.k.system.work_on(resource):
-            fault.due_ns = self.k.now_ns if fault.periodic or fault.has_mtbf else 0  # one tick hits all the work there
+            # One firing hits all the work there.
+            fault.due_ns = self.k.now_ns if fault.periodic or fault.has_mtbf else 0
             has_hit |= self.hit_midway(timer, self.k.ops[<int32_t>op_id], resource)
         if fault.has_mtbf and fault.broken is not None:
             (<char*>fault.broken.at(resource))[0] = True
@@ -196,13 +197,13 @@ cdef class TimedFaults:
         if (
             op.phase != RUNNING or op.now.committed or op.now.killed or op.now.refused or (is_open and op.ticket)
             or (<Site>op.site).runs_on is not timer.site
-            or op.now.started_ns == self.k.now_ns  # it has just visited the site
+            or op.now.started_ns == self.k.now_ns  # it began in this instant, and was offered to the faults then
             or (op.now.duration_ns == NEVER and not fault.breaks())
         ):
             return False
         cdef Visit visit = Visit(
             self.k.now_ns, (<Site>op.site).key, op.item, resource, op.ordinal,
-            # A serial number that varies with the resource and the tick, so that each offer has its own draws.
+            # A serial number that varies with the resource and the firing, so that each offer has its own draws.
             op.serial + resource + <int32_t>((fault.ticks or fault.visits) << 16), -1,
         )
         if not fault.selects(&visit, op):
@@ -260,7 +261,7 @@ cdef class TimedFaults:
         """Whether a fault that is still to fire could end a stuck attempt, and the run go on from there."""
         cdef FaultTimer timer
         cdef int64_t state = self.k.progress + self.k.ledger.all_attempts + self.k.interruptions
-        if state != self.frees_work_at:  # so that a million ticks on idle resources cost one search
+        if state != self.frees_work_at:  # so that a million firings on idle resources cost one search
             self.frees_work_at, self.frees_work = state, False
             for timer in self.timers:
                 self.frees_work = self.frees_work or self.could_free(timer)

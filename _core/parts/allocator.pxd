@@ -54,7 +54,7 @@ cdef class Allocator:
     cdef int32_t node_size
     cdef Stack idle, partly_used
     cdef int32_t parked  # a job that has ended, but whose whole nodes are not yet back in `idle`
-    cdef int32_t walked_whole, walked_share  # what `next_node` gives next
+    cdef int32_t walked_whole, walked_share  # the cursors of `next_node`, in a job's two lists
 
     cdef Holding* open(self, int32_t job) except NULL
     cdef int claim(self, int32_t job, int32_t node, Room room) except -1

@@ -92,7 +92,7 @@ cdef class Cluster(System):
 
     cdef bint abandon(self, Op* op) except -1:
         if self.fcfs is None:
-            (<BackfillQueue>self.queue).settled_until_ns = 0  # the cancelled job may have been the head
+            (<BackfillQueue>self.queue).settled_until_ns = 0  # the cancelled job may have been blocking others
         return False
 
     cdef int dispatch(self) except -1:

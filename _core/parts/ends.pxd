@@ -7,7 +7,8 @@ cdef enum:
     FAN_OUT = 30
 
 cdef struct Branch:
-    # In a leaf, an estimated end; above, an upper bound on the ends in `child`, except in the last branch.
+    # In a leaf, this is a job's estimated end. In an inner node it is an upper bound on the ends under `child`, except
+    # in the node's last branch, which takes all later times.
     int64_t time_ns
     int32_t processors  # freed at that time, or in all of `child`; never 0
     int32_t child

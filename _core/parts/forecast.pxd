@@ -15,11 +15,11 @@ cdef class Forecast:
     cdef Arena arena
     cdef Request request
     cdef int32_t part  # `even_part` of the request
-    cdef int32_t least_offer  # a node that offers fewer processors is of no use to it
+    cdef int32_t least_offer  # a node that offers fewer processors is of no use to the request
     cdef int64_t start_ns, recount_ns  # the time of the forecast, and when announced windows next change it
-    cdef Room* rooms  # by node; valid for the nodes that it has copied
+    cdef Room* rooms  # by node; valid only for the nodes in `copied`
     cdef int32_t* offers  # by node: the processors that it adds to the totals, or -1 if it is not copied
-    cdef int32_t* copied
+    cdef int32_t* copied  # the nodes whose rooms have been copied from the allocator
     cdef int32_t copied_count
     cdef bint is_partial  # only the nodes with the largest offers are copied, and others may offer something too
     # Totals over the copied nodes that offer the request anything.

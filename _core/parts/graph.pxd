@@ -73,8 +73,8 @@ cdef class Graph:
             prefetch(&parents[parent_offsets[child]])
             prefetch(&duration_ns[child])
             prefetch(&states[child])
-            # Speed: this branch is unpredictable, so the child is always written, and counted only if it
-            # wakes.
+            # Speed: this branch is unpredictable, so the child is always written, and counted only if it "wakes": this
+            # was its last missing parent.
             wakes = vertices[child].gate == MISSING
             # One parent fewer is missing, and a child that wakes becomes HELD, which is 1.
             vertices[child].gate += wakes - MISSING

@@ -18,7 +18,7 @@ cdef enum Stage:
     ASSIGNING  # waits for `rebalance_ns`, until the timer ASSIGNMENT
 
 cdef struct Member:
-    # What the coordinator believes. A zombie is a consumer that was expelled, but is still alive.
+    # What the group's coordinator believes. A consumer may have been expelled although it is still alive.
     uint8_t is_enrolled
     uint8_t has_rejoined  # in this rebalance
     uint32_t session_ticket
@@ -42,7 +42,8 @@ cdef class Group(System):
     # The members that are enrolled; those of them that have yet to rejoin; and the number of assignments so far.
     cdef int32_t enrolled, awaited, generation
     cdef int32_t old_sessions  # sessions of dead members whose replacements have joined under new ids
-    # Like `old_sessions`, for members that had rejoined in this rebalance. Their sessions count from its end.
+    # Members that rejoined in this rebalance, and then died and were replaced. When it ends, their sessions start to
+    # run out, and they become `old_sessions`.
     cdef int32_t joined_dead
     cdef bint is_static
     cdef int stage

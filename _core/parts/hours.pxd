@@ -9,8 +9,8 @@ from chaos._core.records.operation cimport WHOLE, Op
 from chaos._core.records.site cimport Site
 
 cdef struct Interruption:  # of an item whose work has been broken off
-    int64_t waits_since_ns  # since when it has waited to start again, plus 1; 0 while it does not wait
-    int64_t wasted_ns  # by its failed attempts
+    int64_t waits_since_ns  # 1 + the time since which it has waited to start again; 0 while it does not wait
+    int64_t wasted_ns  # the time that its failed attempts have taken
 
 
 # All sums are in processor-nanoseconds.

@@ -40,7 +40,7 @@ cdef class FcfsQueue(JobQueue):
 cdef struct Partition:
     void* backlog  # borrowed
     bint is_blocked  # in this pass, one of its jobs could not start, and has become its `Head`
-    int64_t looked_at  # the value of `changes` for which the limits hold
+    int64_t looked_at  # the value of `BackfillQueue.changes` when `limits` was computed
     Limits limits
     int32_t candidate  # the job at its backlog's cursor, or NONE
     bint is_at_candidate  # `candidate` is up to date

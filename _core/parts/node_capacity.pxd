@@ -9,7 +9,7 @@ from chaos._core.parts.node_index cimport Summary
 from chaos._core.parts.placement cimport Pick, Placement
 from chaos._core.parts.preemption cimport PreemptionOrder, Victim
 
-cdef struct Row:  # of `by_end`
+cdef struct Row:  # a row of `NodeCapacity.by_end`
     Key key
     int32_t op_id
 
@@ -29,7 +29,7 @@ cdef class NodeCapacity(Capacity):
     cdef PreemptionOrder by_tier  # None without pre-emption
     cdef int64_t starts  # how many jobs have been seated, which numbers them
     cdef Table spans  # by partition
-    cdef list forecasts  # for each partition, that of its head
+    cdef list forecasts  # for each partition, the `Forecast` for its first blocked job
     cdef Pick* chosen  # the nodes that `fits_now` last found for a job
     cdef int32_t chosen_count
 

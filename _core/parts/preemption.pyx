@@ -106,7 +106,7 @@ cdef int _later_first(const void* a, const void* b) noexcept nogil:
 cdef int _make_room(PreemptionOrder order, Forecast forecast) except -1:
     """Vacates jobs of lower tiers in the forecast, in order, until its request fits.
 
-    Jobs that have been warned will go in any case, so the search never stops among those.
+    Jobs that were already chosen for pre-emption (WARNED) will go in any case, so the search never stops among those.
     """
     cdef Need need = Need(forecast.least_offer, gpu_class(forecast.request.gpus), forecast.request.memory, 0)
     cdef int64_t tier = forecast.request.tier

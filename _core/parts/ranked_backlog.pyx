@@ -12,10 +12,10 @@ from chaos._core.parts.requests cimport Request, even_part
 
 cdef enum:
     DEPTH = 1000  # jobs behind the head that one pass looks at, like Slurm's bf_max_job_test
-    # Jobs fall into classes. That of a job on one node is the `gpu_class` of its GPUs.
-    SEVERAL_NODES = GPU_CLASSES  # plus the `gpu_class`, for a job on more
-    ANY_NODES = 2 * GPU_CLASSES  # for one that names no number
-    CLASSES = ANY_NODES + 6  # padded, so that their loops vectorise
+    # Jobs fall into classes by their nodes and GPUs. For a job on one node, the class is the `gpu_class` of its GPUs.
+    SEVERAL_NODES = GPU_CLASSES  # this plus the `gpu_class` is the class of a job on several nodes
+    ANY_NODES = 2 * GPU_CLASSES  # the class of a job that names no number of nodes
+    CLASSES = ANY_NODES + 6  # the number of classes, padded to 24 so that loops over them vectorise
 
 cdef struct Waiting:
     Key rank

@@ -92,6 +92,7 @@ cdef class Saver(CheckpointHooks):
         return 0 if io == NULL else self.k.cancel(io)
 
     cdef int64_t overdue_ns(self, const Op* job) noexcept:
+        """How much longer than planned the job has waited for its I/O."""
         return max(self.k.now_ns - self.state(job).due_ns, 0)
 
     cdef int64_t next_step_ns(self, const Op* job) noexcept:
@@ -140,6 +141,7 @@ cdef class Saver(CheckpointHooks):
         return 0 if blocks else self.await_step(job)
 
     cdef int hold(self, Op* job, int64_t planned_ns) except -1:
+        """Pauses the job's work until `resume`. By the timetable, the pause should take `planned_ns`."""
         self.begin_pause(job, BEYOND_NS)
         self.state(job).due_ns = later(self.k.now_ns, planned_ns)
         return self.k.hold(job, later(self.next_step_ns(job), planned_ns))
@@ -153,6 +155,7 @@ cdef class Saver(CheckpointHooks):
         self.state(job).pause_from_ns, self.state(job).pause_until_ns = self.k.now_ns, until_ns
 
     cdef void end_pause(self, Op* job) noexcept:
+        """Ends the job's pause, if any, and adds its length to the time spent on restoring or saving."""
         cdef JobState* state = self.state(job)
         cdef Savings* savings = self.k.savings(job)
         cdef int64_t* total_ns = &savings.restoring_ns if state.must_load else &savings.saving_ns

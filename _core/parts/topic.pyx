@@ -10,7 +10,8 @@ from chaos._core.kernel.kernel cimport Kernel
 from chaos._core.records.ledger cimport UNCLAIMED
 from chaos._core.records.operation cimport NEVER, NOBODY
 
-# For each cause of a gap: its words in a story, and its words in the evidence, where a time follows.
+# For each cause of a gap: its wording in a note of the trace, and its wording in a check's evidence, where a time
+# follows.
 cdef dict _CAUSES = {
     DELETED: ("retention has deleted them", "deleted by retention before"),
     BUFFERED: ("they were committed, and their buffer is lost", "committed while in a buffer that was lost at"),

@@ -13,7 +13,7 @@ cdef struct Savings:
     int64_t saving_ns, restoring_ns
     int64_t resumed_ns  # the work that earlier attempts had saved
     int64_t saved_ns  # `resumed_ns`, plus what this attempt has saved
-    int32_t newest  # the `Saver`'s row for the latest checkpoint; 0 if there is none
+    int32_t newest  # the latest checkpoint's row in `Saver.storage` (parts/saver.pyx); 0 if there is none
 
 
 cdef inline int64_t saves_left(const Op* op) noexcept:

@@ -82,6 +82,7 @@ cdef class Condenser:
 
 
 cdef inline int _mark(Condenser self, int32_t item) except -1:
+    """Flags the item as having had trouble, so that its later rows are all logged."""
     if item >= 0:
         (<char*>self.troubled.at(item % FLAGS))[0] = True
     return 0
@@ -99,6 +100,7 @@ cdef inline bint _is_familiar(Condenser self, int32_t text) except -1:
 
 
 cdef inline Entry* _held(Condenser self, int64_t op_id) noexcept:
+    """The held-back first row of the operation's attempt, or NULL."""
     cdef Entry* entries = <Entry*>self.held.data
     return &entries[op_id] if 0 <= op_id < self.held.rows and entries[op_id].repeats else NULL
 

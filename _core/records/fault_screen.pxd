@@ -10,9 +10,9 @@ cdef enum:
 cdef struct Draws:  # the inputs of several faults' draws, as parallel arrays that are padded for vector loops
     Py_ssize_t count
     uint64_t* streams
-    uint64_t* attempt_masks  # all ones if its draw differs between attempts
+    uint64_t* attempt_masks  # for each fault: all ones if its draw differs between attempts, else 0
     int64_t* odds
-    int64_t* places  # among the site's faults
+    int64_t* places  # each fault's index in the site's list of faults
 
 
 # A pre-filter for a site's faults; see fault_screen.pyx. Each set of faults is a bitset of `words` 64-bit words.
@@ -26,6 +26,6 @@ cdef class FaultScreen:
     cdef uint64_t* recent_blocks  # a cache; each row has a two-word key, and then the set of faults for that block
     cdef uint64_t* candidates  # for the visit under way
     cdef int64_t visits
-    cdef int64_t* counted  # for each fault: the value of `visits` when its own count was last updated
+    cdef int64_t* counted  # for each fault: the value of `visits` when its `Fault.visits` was last brought up to date
 
     cdef Py_ssize_t next_fault(self, Py_ssize_t place, const Visit* visit) noexcept

@@ -80,7 +80,8 @@ cdef class FaultScreen:
     cdef Py_ssize_t next_fault(self, Py_ssize_t place, const Visit* visit) noexcept:
         """The first fault from `place` on that may select the visit, or else their count.
 
-        The first call for a visit must have `place` 0. The fault's count of visits catches up with those it missed.
+        The first call for a visit must have `place` 0. The visits for which the returned fault was skipped are added to
+        its `visits`.
         """
         cdef Py_ssize_t word = place >> 6
         if place == 0:

@@ -31,9 +31,9 @@ cdef enum HitTiming:
 
 # Each random quantity of a fault, other than its rate, has a stream of its own, which is keyed by one of these.
 cdef enum Purpose:
-    FOR_GAP = 1  # between two ticks of `every`
+    FOR_GAP = 1  # between two firings of a fault with `every`
     FOR_AMOUNT  # of an effect
-    FOR_TARGET  # of a tick
+    FOR_TARGET  # the resource that such a firing hits
     FOR_MTBF
     FOR_REPAIR
 
@@ -72,21 +72,22 @@ cdef class Fault:
     cdef bint announced  # its window is maintenance that schedulers know of; see kernel/calendar.pyx
     # Which visits it selects. Every selector that is set must agree.
     cdef int64_t odds  # the rate, times 2**52
-    cdef int64_t block_odds  # of a rare fault: the chance that it picks any in a block. Otherwise 0
+    cdef int64_t block_odds  # for a very low rate: the chance of any hit in a block, times 2**52. Otherwise 0
     cdef int per
-    cdef bint narrowed  # some selector below is set
+    cdef bint narrowed  # it has `items`, `resources`, `attempts`, `nth`, `every`, `mtbf` or `above`
     cdef bint remembers  # it is sticky or stale, and so keeps state in `broken` or `earlier`
     cdef Table items, resources, attempts  # sets of those that it selects; None means all
-    cdef public bint aimed_here  # a host clears this around an operation that the fault does not aim at
+    cdef public bint aimed_here  # a host clears this while it begins an operation that the fault must not see
     cdef Table nth  # the visit numbers to select, ascending
     cdef Py_ssize_t next_nth
     cdef Table admitted  # for a rate limit: a ring of the times of the last visits that it let pass; or None
+    # The visits let pass so far; and the limit, as a count per period.
     cdef int64_t admissions, most_admitted, admitted_per_ns
     cdef bint periodic
     cdef Dist every
-    cdef bint has_clock  # kernel/timed_faults.pyx makes it due; otherwise it is due again a gap after each hit
+    cdef bint has_clock  # a timer in kernel/timed_faults.pyx sets `due_ns`; otherwise each hit sets it, one gap later
     cdef int64_t due_ns  # a periodic fault selects nothing before then
-    cdef int64_t ticks  # gaps drawn so far
+    cdef int64_t ticks  # how many gaps of `every` have been drawn so far
     cdef bint has_mtbf  # each resource has a time to failure of its own
     cdef Dist mtbf
     cdef int32_t group  # this many neighbours are hit together

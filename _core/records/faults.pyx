@@ -14,7 +14,9 @@ from chaos._core.records.operation cimport (
 cdef enum:
     _AT_RANDOM = -2
     BLOCK = 1 << BLOCK_BITS
-cdef double RARE = 0.001  # below this rate, a fault draws for a block of items at a time; see `picks_in_block`
+# A fault with a rate below this is "rare". Speed: it first makes one draw for a whole block of consecutive items, which
+# usually shows that none of them is hit. See `picks_in_block`.
+cdef double RARE = 0.001
 AT_RANDOM = _AT_RANDOM  # a value for `into_ns`: at a random point of the work, as for a crash
 
 cdef struct Earlier:  # the last fresh value of one item or resource, which a `stale` fault returns
@@ -23,6 +25,7 @@ cdef struct Earlier:  # the last fresh value of one item or resource, which a `s
 
 
 cdef Table _set_of(members):
+    """A table with a flag for each of these numbers, or None for None."""
     if members is None:
         return None
     cdef Table table = Table(1, max(members, default=0) + 1)
@@ -101,6 +104,7 @@ cdef class Fault:
             (<Outage*>self.outages.at(place)).resource = resource
 
     cdef int timing(self) noexcept:
+        """When the fault takes effect on an attempt that it has selected, as a `HitTiming`."""
         if self.after_effect:
             return AT_END
         if self.effect == EFFECT_FAIL or self.effect == EFFECT_CRASH:
@@ -118,23 +122,29 @@ cdef class Fault:
     cdef int64_t down_ns(self, int32_t resource, int64_t turn, int64_t now_ns) noexcept:
         """How long a resource that it crashes stays down; -1 leaves that to the system.
 
-        A group returns together. `turn` numbers the crash, and keys the draw.
+        The resources of one `group` get the same time. `turn` numbers the crash, and keys the draw.
         """
         if self.repairs:
             return sample(&self.repair, draw(mix(self.stream + <int>FOR_REPAIR), resource // self.group, turn, 0))
         return self.until_ns - now_ns if self.announced else -1
 
     cdef bint picks_resources(self) noexcept:
+        """Whether it chooses by resource, so that a hit counts against the resource as well as the work."""
         return self.resources is not None or self.per == PER_RESOURCE or self.broken is not None
 
     cdef bint is_plain_crash(self) noexcept:
-        """Whether it is a crash with no selector about the work, which can therefore hit an idle resource."""
+        """Whether it simply crashes a resource, and so can hit an idle one.
+
+        Such a crash is not silent, does not wait for the work's effect, and does not choose among attempts: it has no
+        `items`, `attempts`, `nth`, `above` or `per = "item"`.
+        """
         return (
             self.effect == EFFECT_CRASH and not self.silent and not self.after_effect and self.per != PER_ITEM
             and self.items is None and self.attempts is None and self.nth is None and self.admitted is None
         )
 
     cdef int64_t next_gap_ns(self) noexcept:
+        """Draws the time until a fault with `every` is next due."""
         self.ticks += 1
         return max(sample(&self.every, draw(mix(self.stream + <int>FOR_GAP), self.ticks, 0, 0)), 1)
 
@@ -210,7 +220,7 @@ cdef class Fault:
         elif self.effect == EFFECT_DROP:
             _drop(now, self.silent, self.after_effect)
         elif self.effect == EFFECT_DUPLICATE:
-            # The cap keeps the count within its one byte.
+            # `extra_copies` is one byte, so it saturates at 100, well before it would overflow.
             now.extra_copies = min(now.extra_copies + 1, 100)
         else:
             _damage(self, visit, op)
@@ -268,6 +278,7 @@ cdef void _delay(Try* now, int64_t by_ns, bint after_effect) noexcept:
 
 
 cdef void _drop(Try* now, bint silent, bint after_effect) noexcept:
+    """Drops the request, or with `after_effect` only the reply. A silent drop replies with no payload."""
     if not after_effect:
         now.work, now.duration_ns, now.stuck = NOTHING, 0, True
     if silent:
@@ -277,6 +288,7 @@ cdef void _drop(Try* now, bint silent, bint after_effect) noexcept:
 
 
 cdef void _damage(Fault fault, const Visit* visit, Op* op) noexcept:
+    """Corrupts, truncates or outdates the payload. With a `message`, the attempt also reports an error."""
     cdef Try* now = &op.now
     if now.work != NOTHING and not fault.after_effect:
         now.work = FLAWED

@@ -180,7 +180,7 @@ cdef class Ledger:
     cdef inline void deliver(self, int64_t item) noexcept:
         """Records a delivery.
 
-        It makes the item whole; or, if it had arrived already, counts as a duplicate.
+        It clears IS_FLAWED if the work has taken effect. If the item had arrived already, it counts as a duplicate.
         """
         if self.is_whole(item):
             self.take_effect(item)
@@ -188,6 +188,7 @@ cdef class Ledger:
             self.unmark(item, IS_FLAWED)
 
     cdef inline bint is_whole(self, int64_t item) noexcept:
+        """Whether the item's work has taken effect, and its result is not damaged, lost or undelivered."""
         cdef uint8_t state = self.state[self.row(item)]
         return state & EFFECT_MASK and not state & IS_FLAWED
 

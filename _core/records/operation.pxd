@@ -66,14 +66,14 @@ cdef struct Try:
     uint8_t released  # holds its resource no longer
     uint8_t reply  # a `Reply`
     uint8_t crashes  # its resource dies as it replies
-    int16_t fault  # the one that crashes it, or else the last to select it; counted from 1
+    int16_t fault  # the index + 1 of the fault that crashes it, or else of the last to select it; or 0
     uint8_t vanishes  # it frees its resource without a reply
     uint8_t killed  # by the death of its resource, which has been dealt with
     uint8_t refused  # a policy refused it before it began
     uint8_t stuck  # it makes no more progress, so checkpoints save no more of its work
     uint8_t frozen  # a fault has hung or slowed its whole resource
     uint8_t names  # what an error says besides its cause: NAMES_ bits
-    uint8_t rings  # alarms that rang while its work had no end in sight; the count saturates
+    uint8_t rings  # how often an alarm was set again while no event was due to end the work; saturates
     # The payload, together with Op.value.
     uint8_t damage
     int32_t text
@@ -114,12 +114,13 @@ cdef struct Op:
     int32_t ordinal  # like `attempt`, but at the main site it counts the item's earlier operations too
     uint8_t phase
     uint8_t role
-    uint8_t result  # Work: what the attempts so far have left behind
+    uint8_t result  # a `Work`: what the attempts so far have left behind
     uint8_t tainted  # began from bad input, so its work is flawed
     uint8_t once, atomic  # set by the policies `deduplicate` and `atomic`
     uint8_t is_hedge
-    uint8_t alarms  # a bit for each policy with a ticket
-    uint8_t routine_alarms  # a bit for each policy that keeps setting its alarm anew
+    uint8_t alarms  # a bit for each policy whose alarm or inquiry is pending
+    # A bit for each policy that keeps setting its alarm anew, which the livelock detector ignores.
+    uint8_t routine_alarms
     uint8_t was_seen  # by the livelock detector's last search
     uint8_t carries_flaw  # at a site that `delivers`: what it delivers was flawed from the start
     uint8_t attachments  # `Attachment` bits

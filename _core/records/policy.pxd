@@ -51,7 +51,7 @@ cdef class Attempt:
     cdef int64_t stalled_ns  # at an alarm: for how long the work has shown no progress
     cdef double value  # this and `text` are the payload, as in `Op.value` and `Try.text`
     cdef int32_t text
-    cdef uint64_t key  # the stream for `random`
+    cdef uint64_t key  # keys the draws of `random`
     cdef uint32_t draws  # calls of `random` so far
     # The arguments of the action last asked for.
     cdef double seconds, cost, restore

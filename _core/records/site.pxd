@@ -17,7 +17,7 @@ cdef class Site:
     cdef FaultScreen screen  # a screen for `faults`, if they are many; else None
     cdef readonly list timed_faults  # at a site of resources: those that fire at a time of their own
     cdef readonly list policies
-    # The most attempts at an operation that its policies with a limit can grant.
+    # The most attempts that an operation can get from those of the site's policies that limit their retries.
     cdef int64_t bounded_attempts
     cdef readonly list triggers  # faults whose window opens when an operation here succeeds
     cdef readonly Site runs_on  # the site of the resources that this site's work runs on, such as `node`; or None
@@ -30,7 +30,7 @@ cdef class Site:
     cdef bint observes_start
     cdef bint writes_facts  # the kernel enters its work's effects in the ledger
     cdef bint is_checkpoint_io  # its operations are the saver's, and not the system's
-    cdef bint saves_stepwise  # its checkpoints are operations
+    cdef bint saves_stepwise  # its checkpoints' saves and loads are operations, which parts/saver.pyx runs
     cdef bint observes_success  # something besides the system looks at an attempt that went well
     # Speed: `Kernel.begin` derives these three from the flags above, so that an attempt has less to test.
     cdef bint starts_fast  # no trace, policy or fault of its resources looks at an attempt as it begins

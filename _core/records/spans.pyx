@@ -9,15 +9,17 @@ cdef struct Pair:
     int32_t began, ended  # rows of the log; equal if the attempt never ended
     int32_t is_damaged
 
+# One row of the timeline. The free lanes of each thread form a linked list.
 cdef struct Lane:
-    int32_t thread, next_free  # `next_free` counts from 1
+    int32_t thread, next_free  # `next_free` is the next lane in that list, from 1; 0 ends it
 
 
 def pair(Log log not None):
     """A table with three int32 for each attempt: its first row, its last, and whether it left something flawed."""
     cdef const Entry* rows = <Entry*>log.table.data
     cdef const Entry* row
-    cdef Table pairs = Table(sizeof(Pair)), latest = Table(sizeof(int32_t))  # by operation id: its pair, from 1
+    # `latest` has, for each operation id, the row in `pairs` of its latest attempt, from 1; 0 once that is over.
+    cdef Table pairs = Table(sizeof(Pair)), latest = Table(sizeof(int32_t))
     cdef int32_t* number
     cdef int32_t place
     cdef Pair* found
@@ -43,9 +45,9 @@ def pair(Log log not None):
 def lanes(threads, starts, ends, by_end):
     """Assigns time spans to lanes (rows of a timeline) so that none overlap. Returns each span's lane, as int32.
 
-    All four are arrays of int64. `threads` has each span's group, and groups share no lane. The spans must be
-    sorted by start, and `by_end` is their stable argsort by end.
-    Lanes are numbered from 0 over all the threads, in the order of their first use.
+    All four are arrays of int64. `threads` has the number of each span's thread in the exported timeline (a thread is a
+    Perfetto track). Spans of different threads never share a lane. The spans must be sorted by start, and `by_end` is
+    their stable argsort by end. Lanes are numbered from 0 over all the threads, in the order of their first use.
     """
     cdef Arena arena = Arena()
     cdef const int64_t* thread = arena.int64s(threads)

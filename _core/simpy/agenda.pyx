@@ -35,7 +35,7 @@ cdef class Agenda:
         timeline.origin, timeline.unit_ns = timeline.time, unit_ns
         if not endless:
             timeline._processes, timeline._lenders = {}, {}
-        kernel.step()  # starts it
+        kernel.step()  # the first step only starts the kernel
 
     @property
     def is_over(self):

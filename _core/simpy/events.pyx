@@ -313,6 +313,7 @@ cdef class ConditionBase(EventBase):
         return self._build_value
 
     cdef int stop_listening(self) except -1:
+        """Removes the condition, and any nested ones, from the callbacks of their events."""
         cdef int role
         for event in self._events:
             role = role_of(event)
@@ -328,6 +329,7 @@ cdef class ConditionBase(EventBase):
         return 0
 
     cdef int gather(self, list happened) except -1:
+        """Adds the condition's processed events to `happened`, looking inside nested conditions."""
         cdef int role
         for event in self._events:
             role = role_of(event)
@@ -437,6 +439,7 @@ cdef object new_any_of(env, events):
 
 
 cdef object _join(EventBase event, evaluate, other):
+    """The condition for `event & other` or `event | other`."""
     if _conditions.is_usable() and role_of(event):
         return _new_condition(_conditions, event.env, evaluate, (event, other))
     return Condition((<object>event).env, evaluate, [event, other])

@@ -27,7 +27,7 @@ cdef class Batch(Cluster):
     """Feeds the workload to a cluster, and measures how long its jobs wait."""
 
     cdef Graph graph
-    cdef const int32_t* ended_badly  # for each item, whether the log says that a node's failure ended it; or NULL
+    cdef const int32_t* ended_badly  # for each item, whether the workload's log has it ended by a node failure; or NULL
     cdef int64_t started, done
     cdef double waits_ns, slowdowns  # sums over the jobs; an int64 would overflow on a year's log
 
@@ -112,7 +112,8 @@ cdef bint _is_quiet(Batch batch) except -1:
 cdef int _run_quietly(Batch batch) except -1:
     """Fast path: does the whole run without operation records, and with only the jobs' ends in the queue.
 
-    It takes the kernel's steps in the kernel's order. A traced run takes the normal path, to the same digest.
+    It handles the same events as the kernel's loop would, in the same order. A traced run takes the normal path, to the
+    same digest.
     """
     cdef Kernel k = batch.k
     cdef Queue queue = k.queue

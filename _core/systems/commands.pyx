@@ -39,7 +39,7 @@ cdef class ClusterBridge(Bridge):
     cdef int32_t nodes
     cdef bint runs_scripts, has_gpus  # with `runs_scripts`, a job lasts until its real script ends; see `hold_open`
     cdef set drained
-    cdef dict node_sets, partitions  # their numbers in the cluster
+    cdef dict node_sets, partitions  # the cluster's number for each set of nodes, and for each partition's name
     cdef public bint heeds_outages  # if set, `may_schedule` is asked before each scheduling pass
 
     def build_cluster(self, list shapes, *, str scheduling, repair, bint preempts, bint runs_scripts):
@@ -92,7 +92,7 @@ cdef class ClusterBridge(Bridge):
         return places
 
     def enqueue_job(self, int32_t job, int32_t item, int32_t restarts, asked, int64_t duration_ns, int64_t estimate_ns):
-        """Queues a job, and returns the id of its operation. The job that was submitted first goes first.
+        """Queues a job, and returns the id of its operation. Within a tier, jobs start in order of submission.
 
         The operation's `serial` is the job's number.
         """

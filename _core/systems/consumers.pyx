@@ -1,9 +1,9 @@
 """Consumers that fetch batches of records into a buffer, process them and commit their positions.
 
-An item is a record, and a consumer is a resource. Each consumer has a fetcher, which fills its buffer, and
-`in_flight` workers, which process the records of one batch at a time. The setting `commit` only says when the
-position is committed, and whether effects wait for that. Losses and duplicates are not modelled explicitly: a
-partition's new owner starts at the committed position, and the ledger records which records are missed or repeated.
+An item is a record, and a consumer is a resource. Each consumer has a fetcher, which fills its buffer, and `in_flight`
+workers, which process the records of one batch at a time. The setting `commit` only says when the position is
+committed, and whether effects wait for that. Losses and duplicates are not modelled explicitly: a partition's new owner
+starts at the committed position, and the ledger records which records are missed or repeated.
 """
 
 cimport cython
@@ -33,7 +33,7 @@ cdef struct Worker:
     int32_t next_idle
 
 cdef struct Consumer:
-    Op* fetcher  # a fetch, or the commit that comes before processing; NULL while it rests
+    Op* fetcher  # a fetch, or the commit that comes before processing; NULL while there is none
     Op* committer  # the commit that comes after processing, or NULL
     Worker* workers
     int32_t busy, first_idle  # the number of busy workers, and the first idle one
@@ -42,7 +42,7 @@ cdef struct Consumer:
     int32_t position  # of the next record to begin, in the current batch
     int32_t fetches, commits  # counts so far, to key their draws
     uint32_t wake_ticket  # while the fetcher waits for a record to arrive
-    uint8_t died_busy  # it stopped with a batch held or on its way, and has had no assignment since
+    uint8_t died_busy  # it stopped with a batch held or on its way, and has been given no partitions since
     uint8_t has_done_last, has_committed  # the current batch's last record is done; and its commit has ended
     Batch incoming  # the batch that the fetcher is bringing
 
@@ -58,10 +58,11 @@ cdef class Consumers(Group):
     cdef int32_t batch, room  # the most records in a batch, and batches in a buffer
     cdef int32_t in_flight
     cdef bint commits_early  # it commits once the batch's last record is done, though earlier ones may not be
+    # With `commits_first`, a consumer commits a batch before it processes it.
     cdef bint commits_first, is_transactional, awaits_commit, fences_commits, fences_writes
     cdef Dist fetch_time, commit_time
     cdef uint64_t fetch_stream, commit_stream
-    cdef int32_t allowed_deaths
+    cdef int32_t allowed_deaths  # a record fails if more consumers than this have crashed while processing it
     cdef dict deaths_by_record
     cdef int32_t last_busy  # where the search for a consumer with work left resumes
     cdef int64_t deaths, fenced, finished, max_lag_ns
@@ -171,6 +172,7 @@ cdef class Consumers(Group):
         return 0
 
     cdef inline int begin_next(self, int32_t consumer, const Batch* batch) except -1:
+        """Starts an idle worker on the batch's next record."""
         cdef Consumer* it = &self.all[consumer]
         cdef Worker* worker = &it.workers[it.first_idle]
         cdef int32_t record = self.topic.records[it.position]
@@ -189,7 +191,11 @@ cdef class Consumers(Group):
         return 0
 
     cdef bint is_frozen(self, int32_t consumer) noexcept:
-        """Whether a fault has stalled the consumer now. A delay counts as coming at the end of its record."""
+        """Whether a fault has stalled the consumer's whole process now.
+
+        A hang stalls it for good. A delay lengthens the processing of a record by `slowed_ns`, and that stall is placed
+        last: the consumer works normally for the record's usual duration, and is frozen for the rest.
+        """
         cdef const Op* op
         cdef int32_t place
         for place in range(self.in_flight):
@@ -295,7 +301,7 @@ cdef class Consumers(Group):
     # The replies that the consumer gets, and how it reacts.
 
     cdef bint is_orphan(self, Op* op) noexcept:
-        """Whether its consumer was restarted or quarantined while the policies weighed its failure."""
+        """Whether its consumer was restarted or quarantined while the policies were deciding about its failure."""
         cdef const Op* own = op.sibling if op.is_hedge else op
         cdef Consumer* it = &self.all[op.resource]
         if op.site == <void*>self.processing:
@@ -360,6 +366,7 @@ cdef class Consumers(Group):
         return 0
 
     cdef void touch(self, int32_t first, int32_t end) except *:
+        """Marks the records at these positions as hit by a fault, since one has hit their fetch."""
         cdef int32_t position
         for position in range(first, end):
             self.ledger.mark(self.topic.records[position], IS_TOUCHED)

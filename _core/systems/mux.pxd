@@ -9,7 +9,8 @@ cdef enum Style:
     ROUND_ROBIN
     CHAIN
 
-# One period for which a source is active in a slot. `left` and `yielded` count its samples.
+# One period for which a source is active in a slot. `left` counts the samples that it has yet to give, and `yielded`
+# those that it has given.
 cdef struct Activation:
     int32_t source  # or -1
     bint is_open
@@ -26,7 +27,7 @@ cdef class Mux:
     cdef int32_t sources, width  # the numbers of sources and of slots
     cdef double* weights
     cdef int64_t* lengths  # for each source, the samples that it has
-    cdef int32_t* activations_of
+    cdef int32_t* activations_of  # for each source, how often it has been activated
     cdef uint8_t* retired  # for each source, whether it is pruned or quarantined, and so never activated again
     cdef Activation* active
     cdef uint64_t choice_stream, source_stream, length_stream

@@ -46,7 +46,7 @@ cdef class Mux:
             self.lengths[source] = sample(&length_dist, draw(size_stream, source, 0, 0)) if length else INT64_MAX
             self.candidates[source] = self.places[source] = source
         for slot in range(self.width):
-            self.weigh(slot, self.weights[slot % sources])  # so that the first activations see a full set
+            self.weigh(slot, self.weights[slot % sources])  # the first activations' lengths depend on the total weight
         for slot in range(self.width):
             self.fill(slot)
 
@@ -105,6 +105,7 @@ cdef class Mux:
             self.places[source] = -1
 
     cdef int fill(self, int32_t slot) except -1:
+        """Activates a source in the slot, or leaves the slot empty if no source is left for it."""
         cdef int32_t source = slot
         if self.style == STOCHASTIC and self.candidate_count:
             # Sources are activated uniformly. The weights steer only the draws among the active ones.

@@ -30,6 +30,7 @@ cdef class Pipeline(Elastic):
     # `looked_up` is the position in `graph.ready` up to which `look_up_outputs` has come.
     cdef int64_t idle_limit_ns, overhead_ns, looked_up, reused, stalled_ns, dispatched_ns
     cdef int64_t* idle_since_ns
+    # `cached` is the chance that a step's output is cached, and `changed` that its inputs have changed since.
     cdef double ns_per_byte, cached, changed
     cdef bint reuse, is_stalled  # stalled: steps are ready, and no node is up
     cdef uint64_t cache_stream
@@ -47,7 +48,7 @@ cdef class Pipeline(Elastic):
 
     cdef int start(self) except -1:
         cdef int32_t node
-        while self.leased < self.min_nodes:  # warm before the run begins
+        while self.leased < self.min_nodes:  # these nodes are already up when the run begins
             node = self.lease()
             self.leases[node].exists = True
             self.machines.add(1)
@@ -125,7 +126,7 @@ cdef class Pipeline(Elastic):
             op = self.k.ops[self.to_transfer.pop()]
             if self.k.wanted(op):
                 self.free_lanes -= 1
-                if self.graph.has_edges:  # Speed: the end of the transfer will wake these
+                if self.graph.has_edges:  # Speed: the end of the transfer will release these children
                     prefetch(&self.graph.children[self.graph.vertices[op.item].first_child])
                 size = self.output_bytes[op.item] if self.output_bytes != NULL else 0
                 if self.accepts_leftover(op):

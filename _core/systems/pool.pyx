@@ -56,7 +56,7 @@ cdef class Pool(Elastic):
     cdef int64_t refresh_began_ns, heartbeat_ns, status_every_ns, control_every_ns
     cdef double demand, least, rate, low_utilisation, high_allocation, balance
     cdef int32_t refreshes, undrainable
-    cdef int64_t drained, drained_busy, blind_steps  # the last counts the controller's steps that read NaN
+    cdef int64_t drained, drained_busy, blind_steps  # `blind_steps` counts the controller's steps that read NaN
 
     def __init__(self, Kernel kernel, workload, *, pilots, min_pilots, max_pilots, slots, provision, heartbeat,
                  status_every, control_every, rate, low_utilisation, high_allocation, balance):
@@ -103,7 +103,7 @@ cdef class Pool(Elastic):
         return 0
 
     cdef void expect_beats(self, int32_t node, int beats) noexcept:
-        """Tells the livelock detector to expect that many heartbeats, and a turn of the controller."""
+        """Tells the livelock detector to expect that many heartbeats, and a step of the controller."""
         if self.leases[node].requests <= PROGRESS_ATTEMPTS:
             self.k.expect(later(self.k.now_ns, whole(<double>beats * self.heartbeat_ns + self.control_every_ns)))
 
@@ -138,6 +138,7 @@ cdef class Pool(Elastic):
         return 0
 
     cdef int take_step(self, int32_t node) except -1:
+        """Acts on a heartbeat: advances the pilot by at most one stage of `Life`, or has it read its ratio."""
         cdef Pilot* pilot = &self.pilots[node]
         pilot.is_behind = False
         if self.leases[node].op != NULL:
@@ -161,6 +162,7 @@ cdef class Pool(Elastic):
         return 0
 
     cdef int ask(self, Site site, int32_t node) except -1:
+        """Begins the pilot's operation at the site `ratio` or `drain`."""
         self.pilots[node].asks += 1
         cdef Op* op = self.k.open(site, NOBODY, self.pilots[node].asks)
         op.value, self.leases[node].op = self.pilots[node].cached, op
@@ -257,7 +259,7 @@ cdef class Pool(Elastic):
 
     cdef int settle(self, Op* op, int fate) except -1:
         if op.site == <void*>self.work:
-            if self.ledger.open == 1:  # the controller's next turn will wind the pool down
+            if self.ledger.open == 1:  # this is the last job, so the pilots will soon be drained
                 self.k.expect(later(self.k.now_ns, whole(3.0 * self.heartbeat_ns + self.control_every_ns)))
             return self.graph.succeed(op.item) if fate == SUCCEEDED else self.graph.fail(op.item, op.now.cause)
         if op.site == <void*>self.provision:

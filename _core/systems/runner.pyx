@@ -76,11 +76,12 @@ cdef class Runner(Cluster):
     cdef uint8_t* was_held
     cdef int64_t* held_after_ns  # for each test, the time from its arrival until it was held
     cdef uint8_t* badly_built
-    cdef bint busy  # with an operation of its own
+    cdef bint busy  # the runner is in a build, a submission, a poll, a cancellation or the report
     cdef bint handling_failure, has_timer, reported
     cdef int64_t poll_due_ns  # when the next round of polling begins; 0 if no job waits for one
     cdef bint is_undisturbed  # the scenario has no fault or policy, so no test's end needs an event of its own
-    # Speed: if nothing can look at a watched operation either, the one record `stand_in` serves for them all.
+    # Speed: if there is also no trace or time limit, nothing looks at the WATCHED operations (the runner's views of its
+    # jobs). The one record `stand_in` then serves for them all.
     cdef bint is_unobserved
     cdef Op stand_in
     cdef int64_t most_held
@@ -116,7 +117,7 @@ cdef class Runner(Cluster):
         # Skipping records changes the jobs' ids, which can affect a wide job's nodes, and hedges.
         self.skips_records = self.job_site.is_quiet() and self.job_site.runs_on.is_quiet() and self.k.trace is None
         for item in range(self.count if self.size != NULL else 0):
-            self.skips_records &= self.size[item] < WIDE  # so the allocator parks none of its nodes
+            self.skips_records &= self.size[item] < WIDE  # see WIDE in parts/allocator.pxd
         self.is_unobserved = self.is_undisturbed and self.skips_records and self.k.limit_ns == HORIZON_NS
         self.stand_in.phase = RUNNING
         return self.graph.admit(ARRIVAL)
@@ -143,7 +144,7 @@ cdef class Runner(Cluster):
             events = self.k.events
             while not self.busy and self.k.events == events and self.next_step():
                 pass
-            is_new_instant = self.k.events != events  # the kernel has done an operation on the spot
+            is_new_instant = self.k.events != events  # `Kernel.perform` has moved the clock
             if is_new_instant and self.k.queue.has_event_at(self.k.now_ns):
                 self.k.wants_dispatch = True
                 return 0
@@ -163,6 +164,7 @@ cdef class Runner(Cluster):
         return 0
 
     cdef inline int await_round(self, int32_t index) except -1:
+        """Puts the job on the list for the next round of polling."""
         self.begin_round_if_due()
         self.poll_due_ns = self.poll_due_ns or later(self.k.now_ns, self.poll_every_ns)
         return self.to_poll.push(index)
@@ -261,7 +263,7 @@ cdef class Runner(Cluster):
         cdef int64_t due_mask = self.to_check.mask, again_mask = self.to_poll.mask, tail = self.to_poll.tail
         cdef Job* jobs = self.job(0)
         cdef int32_t index, asked = NOBODY
-        if self.is_unobserved:  # the polls that can learn nothing are sifted out, with no branch to mispredict
+        if self.is_unobserved:  # Speed: jobs that are still PENDING go straight to the next round, without a branch
             end = first
             for place in range(first, self.to_check.tail):
                 again[tail & again_mask] = due[end & due_mask] = index = due[place & due_mask]

@@ -25,7 +25,7 @@ cdef enum:
 
 cdef struct Stop:  # a worker's death or retirement
     int32_t heir  # the worker that took over its results, or NOBODY if they are lost
-    int32_t earlier  # the epoch that this worker's previous stop began, or 0
+    int32_t earlier  # the epoch that began with this worker's previous stop, or 0
 
 cdef struct Assignment:  # the state of a task that occupies a worker's slot
     Op* request  # the message or transfer under way
@@ -49,8 +49,8 @@ cdef class Scheduler(System):
     cdef Timings timings
     cdef Gauge assigned
     cdef Assignment* assignments  # by slot; a task's or a request's `tag` is its slot
-    cdef Table stops  # by the epoch that each began
-    cdef int32_t* stopped_in  # for each worker, the epoch that its last stop began
+    cdef Table stops  # a `Stop` for each epoch: the one with which it began
+    cdef int32_t* stopped_in  # for each worker, the epoch that began with its last stop
     cdef int32_t* homes  # for each result, its worker
     cdef int32_t* made_in  # for each result, the epoch in which it was made
     cdef int32_t* deaths  # for each task, the deaths that it is blamed for
@@ -256,6 +256,7 @@ cdef class Scheduler(System):
         return 0
 
     cdef inline void count_transfers(self, const Op* op) noexcept:
+        """Counts the transfers of the task's inputs, when they take no time and need no operations."""
         cdef Py_ssize_t edge, end = self.graph.parent_offsets[op.item + 1]
         cdef Py_ssize_t first = self.graph.parent_offsets[op.item]
         cdef const int32_t* parents = self.graph.parents
@@ -309,6 +310,7 @@ cdef class Scheduler(System):
         return True
 
     cdef inline int vacate(self, int32_t slot) except -1:
+        """Frees a worker's slot, and cancels any message or transfer that is under way for it."""
         cdef Assignment* assignment = &self.assignments[slot]
         if not self.starts_at_once:
             if assignment.request != NULL:

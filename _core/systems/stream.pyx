@@ -78,7 +78,9 @@ cdef class Stream(System):
         """Opens the slot's source. Like `read`, it returns whether that is done already."""
         cdef int32_t source = self.mux.active[slot].source, activation = self.mux.activations_of[source]
         cdef int64_t open_ns = sample(&self.open_time, draw(self.open_stream, source, activation, 0))
-        self.k.wants_dispatch = self.awaits_crash  # this blocks `perform`; a stream has no `dispatch`
+        # A stream has no `dispatch`. Setting `wants_dispatch` only makes `perform` decline, so that the clock does not
+        # move before the pending crash.
+        self.k.wants_dispatch = self.awaits_crash
         if self.k.perform(self.opening, NOBODY, activation, source, open_ns):
             self.mux.active[slot].is_open = True
             return True
@@ -107,7 +109,7 @@ cdef class Stream(System):
             self.k.claim(self.item, FAILED, op.now.cause)
             self.item += 1
             self.mux.active[slot].left -= 1
-        if fate == ISOLATED or fate == SET_ASIDE:  # a generator that has raised is finished
+        if fate == ISOLATED or fate == SET_ASIDE:  # as with a Python generator, a source that has raised gives no more
             self.cut_short(slot, True)
         elif op.site == <void*>self.reading:
             self.deliver(slot)

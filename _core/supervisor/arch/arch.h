@@ -53,9 +53,9 @@ Args registers_call_args(const Registers *regs);
 /* At a stop after a call: its result, or -ESRCH if the thread has died. */
 long registers_read_result(pid_t tid);
 
-/* Each of these edits the registers from the start of a call. */
+/* Each of these edits the registers as they were at the start of a call. */
 void registers_change_call(Registers *regs, long number, Args args);              /* to make this call instead */
-void registers_end_call(Registers *regs, long number, Args args, long result);    /* -1 skips the call */
+void registers_end_call(Registers *regs, long number, Args args, long result);    /* number -1 skips the call */
 void registers_call_at(Registers *regs, Address at, long number, Args args);      /* to jump there and make a call */
 Address registers_call_address(const Registers *regs);
 /* At an exec stop: returns eight bytes of code which, at the program counter, make this call and trap. */
@@ -74,9 +74,10 @@ static inline uint64_t with_breakpoint(uint64_t code) { return (code & ~(uint64_
 typedef struct { const char *name, *code; } VdsoFunction;
 extern const VdsoFunction vdso_functions[3];
 extern const char vdso_version[], vdso_start[], vdso_end[];
-/* Code that sends us a descriptor. Enter it with the call socket(family, type, protocol, message, first, CALL_MARK).
- * It sends the message from that socket, closes it, and stops in NR_stub_asks(first, the result of the first call
- * that failed). */
+/* Code that sends us a descriptor, for io/mailbox.c. Enter it with the call socket(family, type, protocol, message,
+ * first, CALL_MARK), where `first` is the first argument of the thread's own call. It sends the message from that
+ * socket, closes the socket, and stops in NR_stub_asks(first, result). The result is that of sendmsg, or of socket if
+ * that failed. */
 extern const char sender_start[], sender_end[];
 #pragma GCC visibility pop
 

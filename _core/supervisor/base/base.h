@@ -30,6 +30,7 @@
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
+/* Has the compiler check a function's printf-style format, which is its parameter at `position`, from 1. */
 #define PRINTF(position) __attribute__((format(printf, position, position + 1)))
 
 /* A growing array. All zeroes is an empty one. */

@@ -21,7 +21,7 @@ Time from_timespec(struct timespec time) {
     return time.tv_sec >= NEVER / SECOND ? NEVER : time.tv_sec * SECOND + time.tv_nsec;
 }
 
-/* Asks the kernel directly, since the vDSO uses rdtsc, which we may have turned off: see cpu.c. */
+/* Asks the kernel directly, since the vDSO uses rdtsc, which we may have turned off: see processes/cpu.c. */
 Time real_clock(clockid_t clock) {
     struct timespec time = {0};
     syscall(SYS_clock_gettime, clock, &time);

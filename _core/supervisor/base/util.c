@@ -62,6 +62,7 @@ Bytes read_file(const char *format, ...) {
     return bytes;
 }
 
+/* Reads the target of the symbolic link at a printf-style path. Returns false if it cannot. */
 bool link_target(char target[PATH_MAX], const char *format, ...) {
     char path[PATH_MAX];
     va_list arguments;

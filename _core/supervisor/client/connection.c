@@ -3,8 +3,9 @@
 
 enum { MILLISECONDS_BETWEEN_CHECKS = 100 };
 
-/* A forked copy of the client may keep its socket open, so we also follow its process. An open file in
- * /proc does that on any kernel, and from inside any namespace that we enter later. */
+/* A forked copy of the client may keep its socket open, so we also check whether the client's process has ended.
+ * `client_stat` is its /proc/PID/stat, kept open: that works on any kernel, and from inside any namespace that we enter
+ * later. */
 static int connection, client_stat;
 
 void client_connect(int fd) {

@@ -73,7 +73,8 @@ typedef enum { TRAFFIC_CONNECT, TRAFFIC_DATA, TRAFFIC_RESET, TRAFFIC_LOST } Traf
 /* What an EVENT_REFUSED is about. */
 typedef enum { REFUSED_CALL, REFUSED_ADDRESS, REFUSED_COMMAND, REFUSED_WRITE, REFUSED_RANK } Refusal;
 
-/* Where a standard stream of a new tree leads. */
+/* Where a standard stream of a new tree leads: to /dev/null; to a file that is read, written or appended to; to the
+ * supervisor's own stream; to that of an intercepted command; or to the tree's own standard output. */
 typedef enum {
     STREAM_NONE,
     STREAM_READ,
@@ -87,7 +88,7 @@ typedef enum {
 /* The operations on files that can be watched. */
 typedef enum { FILE_READ, FILE_WRITE, FILE_CREATE, FILE_RENAME, FILE_OPEN, FILE_STAT, FILE_SYNC, FILE_OPS } FileOp;
 
-/* What the record says was done with a file. */
+/* What the record of file operations (fs/record.c) says was done with a file. */
 typedef enum {
     EFFECT_READ,
     EFFECT_CREATE,
@@ -115,7 +116,8 @@ typedef enum {
     STEP_NEEDED_FOLDER, /* the tree would have made this folder, had another tree not done so */
 } StepKind;
 
-/* The bits of a look's flags: its answer is unlikely to matter; it would have been the same at the tree's start. */
+/* The bits of a look's flags. INCIDENTAL: its answer is unlikely to matter to the program. AS_AT_START: the answer
+ * would have been the same when the tree started. */
 typedef enum { LOOK_INCIDENTAL, LOOK_AS_AT_START } LookFlag;
 
 /* What the run has learnt of a real path. */

@@ -6,8 +6,8 @@
  */
 #include "commands/commands.h"
 
-/* PMI is the protocol by which MPI ranks find each other. guest/channel.py has the same mailbox and first
- * descriptor. */
+/* PMI is the protocol by which MPI ranks find each other. Mailbox n is the descriptor FIRST_FD + n. `FIRST_FD` in
+ * guest/channel.py and `PMI_FD` in chaos/_schedulers/processes.py must agree with these. */
 enum { PMI_MAILBOX = 3, FIRST_FD = 1 << 30, LONGEST_MESSAGE = 1 << 30 };
 
 /* The data posted to one descriptor of a channel. It exists only while it holds something. */

@@ -21,10 +21,11 @@ typedef struct Command {
     Process *process;
     int streams[3]; /* our duplicates of its standard streams, or -1 */
     LIST(struct Output) outputs;
+    /* WANTED: the client has asked for its input. READING: the stub has been told to read. */
     enum { UNREAD, WANTED, READING } input_state;
     Bytes input;
-    Signals caught; /* these go to the client, and do not reach the process */
-    bool answered;
+    Signals caught; /* the signals that go to the client, and do not reach the process */
+    bool answered;  /* the client has given its exit `code` */
     int code;
     LINK(struct Command) link;
 } Command;
@@ -61,6 +62,7 @@ static const char *among(const Names *names, const char *path) {
     return NULL;
 }
 
+/* Like `among`, for the path of an exec or else the name of the file that it leads to. */
 static const char *either_among(const Names *names, const char *path, const char *target) {
     const char *name = among(names, path);
     return name ? name : among(names, target);
@@ -170,6 +172,7 @@ void command_catch(int64_t id, Signals signals) {
     if (command) command->caught = signals & ~(SIGNAL_BIT(SIGKILL) | SIGNAL_BIT(SIGSTOP));
 }
 
+/* Whether the client catches this signal for the command that the process stands in for. If so, the client is told. */
 bool command_takes_signal(Process *p, int number) {
     if (!p->command || !(p->command->caught & SIGNAL_BIT(number))) return false;
     if (p->command->answered) return true;
@@ -212,7 +215,9 @@ static void put_limits(Bytes *event, pid_t pid) {
     }
 }
 
-/* Adds where the command's input comes from, as `input_from` in events.py describes it. */
+/* Adds where the command's input comes from, for `input_from` in events.py: the path of a file that is still at its
+ * start; otherwise, for any other file, or a pipe within the run, "-" if data is waiting and "|" if not; otherwise
+ * nothing. */
 static void put_input(Bytes *event, Command *command) {
     Borrowed input = {.fd = command->streams[STDIN_FILENO]};
     char link[32], path[PATH_MAX] = "";
@@ -228,6 +233,7 @@ static void put_input(Bytes *event, Command *command) {
     put_text(event, path);
 }
 
+/* Tells the client of a new command, and gives the command its id. */
 static void announce(Command *command) {
     static int64_t count;
     pid_t pid = command->process->pid;
@@ -263,12 +269,14 @@ static void take_input(Command *command, Address data, long size) {
     command->input.size = 0;
 }
 
+/* Ends the stub's call by filling in its `Order`: see stub.h. */
 static HandlerResult order(Thread *t, long kind, long number, long size) {
     long fields[] = {kind, number, size};
     poke(t->process, t->call.args[0], fields, sizeof fields);
     return call_return(t, 0);
 }
 
+/* The stub asks what to do next. At its first call, the client is told of the command. */
 HandlerResult on_stub_asks(Thread *t) {
     Command *command = t->process->command;
     if (!command) return call_return(t, -ENOSYS);

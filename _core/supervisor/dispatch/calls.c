@@ -7,14 +7,14 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
-enum { PASSES_DATA_IN = _IOW(0, 0, char) & ~_IOR(0, 0, char) }; /* the bit of an ioctl's number that says so */
+enum { PASSES_DATA_IN = _IOW(0, 0, char) & ~_IOR(0, 0, char) }; /* set in an ioctl's number if it passes data in */
 /* A bit that is set in the numbers of the ioctls for network interfaces. */
 enum { MAY_BE_FOR_INTERFACES = 0x8000 };
 
 typedef struct {
     Handler *handler;
     const char *name;
-    bool only_when_watching;
+    bool only_when_watching; /* the call stops only if files are watched (fs/watch.c) or tapes are recorded */
     Condition condition;
 } Entry;
 
@@ -173,7 +173,8 @@ HandlerResult calls_dispatch(Thread *t) {
 
 /* When the filter must stop this call, or NULL for never. */
 const Condition *calls_condition(size_t number) {
-    /* A watch must see private mappings too, except those of the dynamic loader. */
+    /* When files are watched (fs/watch.c), private mappings stop too. Those of the dynamic loader, which passes
+     * MAP_DENYWRITE, do not. */
     static const Condition watched_mmap = {UNLESS_ANY_BIT, 3, {MAP_ANONYMOUS | MAP_DENYWRITE}};
     if (number == SYS_mmap && watching()) return &watched_mmap;
     bool sees_all = watching() || tapes_are_on();

@@ -9,7 +9,9 @@
 typedef struct {
     enum { ALWAYS, IF_ONE_OF, IF_ANY_BIT_OR_ONE_OF, UNLESS_ANY_BIT, UNLESS_EQUAL } test;
     int arg;
-    uint32_t values[3]; /* for IF_ANY_BIT_OR_ONE_OF, the first has the bits; "one of" fills all three by repeating */
+    /* A test of bits takes its mask from `values[0]`. A "one of" test reads all three, so a shorter list repeats a
+     * value. */
+    uint32_t values[3];
 } Condition;
 
 /* filter.c */
@@ -31,8 +33,8 @@ Handler on_read, on_write, on_copy;
 /* spoilers.c */
 void spoilers_check(Thread *t, Handler *handler);
 
-/* startups.c */
-typedef struct { int64_t skipped, diverged; /* something changed during one, so the run may be wrong */ } StartupCounts;
+/* startups.c. A skipped start-up has `diverged` if it did not go as in the baseline, so that the run may be wrong. */
+typedef struct { int64_t skipped, diverged; } StartupCounts;
 extern StartupCounts startup_counts;
 void startups_configure(int file);
 bool startups_are_recorded(void);

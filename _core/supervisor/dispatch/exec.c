@@ -20,7 +20,8 @@ static uint64_t next_word(Stack *stack) {
     return stack->words[(at - page) / sizeof(uint64_t)];
 }
 
-/* The stack holds argc, the arguments, a zero, the environment, a zero, and the auxiliary vector. */
+/* Points the new program at our vDSO, seeds the 16 bytes of AT_RANDOM, and prepares its loader. The stack holds argc,
+ * the arguments, a zero, the environment, a zero, and the auxiliary vector. */
 static void edit_auxiliary_vector(Thread *t) {
     Process *p = t->process;
     Stack stack = {.process = p, .next = registers_sp(&t->regs) + sizeof(uint64_t)};

@@ -19,9 +19,10 @@ static void load(size_t offset) { emit(BPF_LD | BPF_W | BPF_ABS, offset, 0, 0); 
 static void finish(uint32_t action) { emit(BPF_RET | BPF_K, action, 0, 0); }
 
 /* While a baseline records start-ups (see startups.c), calls that normally pass the filter stop too, so that the
- * recorder sees the first one with a side effect. Those below are exempt: the saved image of the memory, and the check
- * of descriptors and limits, cover their effects. The last line has the calls that the code which we inject into a
- * process makes; the program's own uses of those stop anyway, as calls.c says. */
+ * recorder sees the first one with a side effect. Such a stop has the action NOTICE. The calls in `never_noticed` are
+ * exempt: the saved image of the memory, and the check of descriptors and limits, cover their effects. The last line
+ * has the calls that the code which we inject into a process makes; the program's own uses of those stop anyway, as
+ * calls.c says. */
 enum { NOTICE = SECCOMP_RET_TRACE | 1 };
 /* clang-format off */
 static const long never_noticed[] = {
@@ -32,19 +33,21 @@ static const long never_noticed[] = {
 };
 /* clang-format on */
 
+/* The filter's action for a call that no handler needs to see. The number -1 stands for any unlisted call. */
 static uint32_t unless_stopped(long number) {
     for (size_t i = 0; i < COUNT(never_noticed); i++)
         if (never_noticed[i] == number) return SECCOMP_RET_ALLOW;
     return startups_are_recorded() ? NOTICE : SECCOMP_RET_ALLOW;
 }
 
-/* At a seccomp stop. */
+/* At a seccomp stop: whether the action was NOTICE, so that the call needs no handler. */
 bool filter_only_notices(Thread *t) {
     unsigned long data = 0;
     if (startups_are_recorded()) trace(t, PTRACE_GETEVENTMSG, 0, (uint64_t)&data);
     return data == (NOTICE & SECCOMP_RET_DATA);
 }
 
+/* Emits the filter's instructions for one call. Any other call jumps over them. */
 static void emit_entry(uint32_t number, const Condition *condition) {
     size_t start = program.count;
     emit(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 0);

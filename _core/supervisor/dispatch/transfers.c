@@ -1,4 +1,4 @@
-/* Sends each read, write and copy to the folder that owns its kind of descriptor. */
+/* Sends each read, write and copy to the handler for its kind of descriptor, in fs/, net/, io/ or commands/. */
 #include "dispatch/dispatch.h"
 
 HandlerResult on_read(Thread *t) {
@@ -18,7 +18,8 @@ HandlerResult on_write(Thread *t) {
 static HandlerResult copy_between(Thread *t, const Borrowed *from, const Borrowed *to, bool may_block) {
     bool lacks_input = !descriptor_poll(from, POLLIN);
     if (descriptor_is_on_disk(from) && descriptor_is_on_disk(to)) return file_copy(t, from, to);
-    /* On EINVAL, programs fall back on read and write, where a watch sees them and a terminal can be served. */
+    /* On EINVAL, programs fall back on read and write, whose handlers deal with watched files, /dev/urandom and
+     * terminals. */
     if (file_is_watched(from) || file_is_watched(to) || stream_is_random(from) || isatty(to->fd))
         return call_return(t, -EINVAL);
     if (socket_is_simulated(to) && descriptor_is_on_disk(from) && t->call.number == SYS_sendfile)

@@ -23,11 +23,13 @@ static int64_t offset_of(Thread *t, const Borrowed *borrowed) {
     return given && (int64_t)t->call.args[3] >= 0 ? (int64_t)t->call.args[3] : descriptor_offset(borrowed);
 }
 
+/* How many of the `wanted` bytes the file has from this offset on. */
 static int64_t available(const Borrowed *borrowed, int64_t offset, size_t wanted) {
     return (int64_t)MIN(wanted, (size_t)MAX(borrowed->stat.st_size - offset, 0));
 }
 
-/* Handles a read. Speed: unless the file is watched, the record has its opening and not how much was read. */
+/* Handles a read. Speed: unless the file is watched, the record notes only that it was read, and not the offset or
+ * size. */
 HandlerResult file_read(Thread *t, const Borrowed *borrowed) {
     File *file = file_of(borrowed);
     HandlerResult result = GO;
@@ -51,6 +53,7 @@ static size_t permitted(Thread *t, size_t size) {
     return is_shortened ? MIN((size_t)answer->value, size) : size;
 }
 
+/* Whether the client has shortened the write, but the program is to be told that all was written. */
 static bool is_silent(Thread *t) { return t->call.answers[FILE_WRITE].kind == ANSWER_SHORTEN_SILENTLY; }
 
 /* Notes what came of a call that was to store `wanted` bytes. */

@@ -15,10 +15,12 @@ static Time shift, latest;
 /* Real dates go back by `shift`. Those that are still after `latest` are squeezed in before the run's start. */
 void dates_configure(Time real_shift, Time latest_date) { shift = real_shift, latest = latest_date; }
 
+/* Maps a date in the span of `length` that begins at `from` to the same fraction of a span of `new_length`. */
 static Time scaled(Time date, Time from, Time length, Time new_length) {
     return from + (Time)((__int128)(date - from) * new_length / length);
 }
 
+/* The date that the run sees for a real date. */
 static struct timespec moved_back(struct timespec real) {
     if (real.tv_sec < 0) return real;
     Time date = from_timespec(real), fixed = MAX(MIN(YEAR_1980, YEAR_2020 - shift - YEAR), 0);
@@ -78,6 +80,7 @@ void dates_note_mapped(File *file) {
     file->changed = true;
 }
 
+/* If a store through a mapping has changed the file (see `dates_note_mapped`), dates it at the time of the mapping. */
 void dates_check_mapped(File *file, const struct stat *actual) {
     if (file->mapped.tv_sec && actual->st_mtim.tv_sec &&
         from_timespec(file->status.st_mtim) < from_timespec(file->mapped))

@@ -13,7 +13,7 @@ typedef struct {
     const char *own_folder;     /* a path at which the run finds an empty folder */
     char **writable;            /* the paths that really change, shortest first */
     const char *folder;         /* where the run starts */
-    char **visible;             /* all that it sees there, or NULL for everything */
+    char **visible;             /* the only paths in `folder` that the run sees, or NULL for all */
     Time date_shift, latest_date; /* see dates.c */
 } LayerSettings;
 void layer_configure(const LayerSettings *settings);
@@ -87,16 +87,16 @@ typedef struct {
     const char *path, *source, *data;
     size_t size;
 } TapeStep;
-typedef struct { uint64_t exact, rough; } Signature; /* of a look's answer; the second leaves out dates */
+typedef struct { uint64_t exact, rough; } Signature; /* hashes of a look-up's answer; `rough` leaves out dates */
 Signature replay_look(StepKind kind, const char *path);
 int replay_step(Tree *tree, const TapeStep *step);
 
 /* footprint.c */
 typedef struct {
-    Bytes uses;
-    bool is_spoilt; /* it has changed a file, or looked at something that cannot be compared */
-    int64_t call;
-    uint64_t marks[1 << 13]; /* of recent looks, which need not be added again */
+    Bytes uses; /* a series of the `Use` records of footprint.c */
+    bool is_spoilt; /* the process has changed a file, or looked at something that cannot be compared */
+    int64_t call; /* the number of the start-up's current call */
+    uint64_t marks[1 << 13]; /* hashes of recent look-ups, which need not be added again */
 } Footprint;
 void footprint_follow(Footprint *footprint, int64_t call);
 bool footprint_note_mapping(const char *real_path);

@@ -6,6 +6,7 @@ static File *command_stub;
 /* Whether every path is writable, so that the run may also change devices and the kernel's settings. */
 bool layer_is_off(void) { return tree_root()->home == WRITABLE; }
 
+/* The stub's executable, which stat and access find in place of an intercepted command. */
 File *layer_command_stub(void) { return command_stub; }
 
 /* Makes a file seem the user's own and writable, and with it all that is found inside it. */
@@ -57,6 +58,7 @@ static void show_only(File *folder, char **paths) {
             if (file && rest) APPEND(partial, file);
         }
     }
+    /* A folder that is `complete` is never looked up in the real tree again, so only the names found above exist. */
     for (size_t i = 0; i < partial.count; i++) partial.items[i]->complete = !file_is_real(partial.items[i]);
     free(partial.items);
 }

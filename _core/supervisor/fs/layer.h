@@ -23,12 +23,12 @@ typedef struct Entry {
     File *folder; /* NULL for the root */
     File *file;
     Home home;      /* of what the real tree has, or will have, under this name */
-    bool looked_up; /* until then, `listed_type` and `listed_inode` are all that is known */
+    bool looked_up; /* `file` is filled in; until then, only `listed_type` and `listed_inode` are known */
     bool changed;   /* the real tree has something else under this name */
     unsigned char listed_type;
     ino_t listed_inode;
     size_t place; /* its index in the folder's `entries` */
-    struct Entry *next;
+    struct Entry *next; /* in its bucket of the hash table in tree.c */
     char name[];
 } Entry;
 
@@ -53,15 +53,15 @@ struct File {
     bool is_binary;            /* known not to be a script */
 
     /* For a folder */
-    Entries entries, by_name;
+    Entries entries, by_name; /* in the order in which they were first met; and sorted, by `folder_list` */
     bool complete; /* all the real tree's entries have been read */
-    bool notifies; /* see notify.c */
+    bool notifies; /* a process watches it with inotify: see notify.c */
 
     /* For the client's faults: see watch.c and hidden.c */
-    char *watched_as; /* its name to the watch, if it is the watched folder ("") or was reached by a link there */
-    enum { UNCHECKED, PLAIN_FOLDER, ENVIRONMENT } use;
+    char *watched_as; /* its path within the watched folder, if it is that folder ("") or was reached by a link there */
+    enum { UNCHECKED, PLAIN_FOLDER, ENVIRONMENT } use; /* whether it is a virtual or conda environment */
     Time hidden_until;
-    ARRAY(Node *) seen_by;
+    ARRAY(Node *) seen_by; /* the nodes that see it before `hidden_until` */
 
     uint64_t contents_hash; /* cached by replay.c, or 0 */
     struct Unsynced *unsynced; /* see unsynced.c */
@@ -102,7 +102,7 @@ typedef struct {
     bool diverted;   /* the kernel would find another file by that path */
     bool renamed;    /* it passes a name that the run has made or changed */
     char link[64];   /* the link in /proc that led to the file, if one did */
-    int links;       /* how many symbolic links it has followed */
+    int links;       /* how many symbolic links the walk has followed */
 } Found;
 int walk(Thread *t, int folder, const char *path, int how, Found *found);
 int walk_to_file(const char *path, Found *found);

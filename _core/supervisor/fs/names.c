@@ -3,8 +3,10 @@
 
 static bool is_folder(const File *file) { return S_ISDIR(file->status.st_mode); }
 
+/* Whether changes to this name go to the real tree, and not to the layer. */
 static bool is_real(const Entry *entry) { return entry->home != ORIGINAL; }
 
+/* Returns 0 if the thread may make or remove this name in its folder, and otherwise an error. */
 static int may_change_entries(Thread *t, const Entry *entry) {
     if (!file_has_name(entry->folder)) return -ENOENT;
     if (entry->home == KERNEL && !layer_is_off()) {
@@ -157,6 +159,7 @@ HandlerResult path_unlink(Thread *t, PathCall *call) {
 
 HandlerResult path_remove_folder(Thread *t, PathCall *call) { return remove_name(t, call, true); }
 
+/* Whether `inner` is the folder itself, or lies anywhere below it. */
 static bool holds(const File *folder, const File *inner) {
     while (inner && inner != folder) inner = inner->entry->folder;
     return inner;
@@ -208,6 +211,7 @@ static void add_name(Tree *tree, Entry *entry, File *file, FileEffect effect) {
     record(tree, effect, file, 0, file_status(file, NULL)->st_size, source);
 }
 
+/* Like `add_name`, and hides the file from other nodes if the client's answer says so. */
 static void give_name(Thread *t, Entry *entry, File *file, FileEffect effect) {
     Time hidden_until = t->call.answers[FILE_RENAME].value;
     add_name(t->process->tree, entry, file, effect);

@@ -27,7 +27,7 @@ static int make_stand_in(const File *file, const char *path) {
     store_path(file->id, "", stored);
     if (S_ISDIR(file->status.st_mode)) return mkdir(path, 0700);
     if (!S_ISREG(file->status.st_mode) || !file->stored) return mknod(path, S_IFREG | 0600, 0);
-    /* The second link is for a new file that was made at its stand-in. */
+    /* A new file was created at its stand-in's path, so for that the link goes the other way, into the store. */
     return link(stored, path) && link(path, stored);
 }
 

@@ -64,6 +64,7 @@ static HandlerResult open_fifo(Thread *t, PathCall *call) {
     return fifo_open(t, path, call->flags, call->args);
 }
 
+/* Performs the open. In a folder that inotify watches, it goes through the file's stand-in: see notify.c. */
 static long open_regular(Thread *t, PathCall *call) {
     char path[PATH_MAX];
     bool has_stand_in = call->found.file->stored && notify_path(call->found.entry, path);

@@ -90,11 +90,12 @@ HandlerResult path_pass(Thread *t, PathCall *call) {
     return call->found.diverted ? call_return(t, path_perform(t, call)) : GO;
 }
 
+/* Whether it is a call like stat or access. */
 static bool only_looks(const Form *form) {
     return form->handler == path_stat || form->handler == path_statx || form->handler == path_access;
 }
 
-/* For a call that `on_path` is about to handle. */
+/* Whether the call, which `on_path` is about to handle, is a stat, an access, a readlink or an open for reading. */
 bool path_call_only_reads(const Thread *t) {
     const Form *form = &forms[t->call.number];
     if (form->handler == path_open) return form->flags && !(t->call.args[form->flags] & CHANGING_FLAGS);
@@ -116,6 +117,7 @@ static bool takes_empty_path(const Form *form, int flags) {
     return form->handler != path_open && form->handler != path_unlink && flags & AT_EMPTY_PATH;
 }
 
+/* Resolves the call's first path, or its descriptor, into `call->found`. Returns 0 or an error. */
 static int find_first(Thread *t, const Form *form, PathCall *call) {
     call->fd = form->naming == BY_PATH ? AT_FDCWD : (int)call->args.at[form->first];
     call->path_arg = form->first + (form->naming == AT_FOLDER);
@@ -141,6 +143,7 @@ static int find_first(Thread *t, const Form *form, PathCall *call) {
     return is_program && only_looks(form) && command_is_refused(call->path) ? -ENOENT : error;
 }
 
+/* Resolves the new name of a rename or link into `call->second`. Returns 0 or an error. */
 static int find_second(Thread *t, const Form *form, PathCall *call) {
     char path[PATH_MAX];
     call->second_arg = form->second + (form->naming == AT_FOLDER);

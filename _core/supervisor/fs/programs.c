@@ -52,7 +52,8 @@ static bool read_line(const Found *found, Line *line) {
     return *line->interpreter;
 }
 
-/* Lays out the interpreters' words and the script's path, followed by the program's own arguments. */
+/* Builds the new argv in the process, and returns its address. It has the words of the #! lines and the script's path,
+ * followed by the arguments in the argv at `given`, without the first. */
 static Address lay_out_arguments(Thread *t, const Line *lines, int count, const char *script, Address given) {
     Bytes words = {0};
     ARRAY(Address) list = {0};
@@ -81,8 +82,8 @@ static Address lay_out_arguments(Thread *t, const Line *lines, int count, const 
     return place;
 }
 
-/* Execs the program under that name. A process is named after the last part of its exec path, so that path is a
- * link. */
+/* Execs the program under that name. A process is named after the last part of its exec path, so we exec a symbolic
+ * link that has the name. */
 static long start_as(Thread *t, const Found *program, const char *name, Address arguments, Address environment) {
     char backing[PATH_MAX], link[PATH_MAX];
     store_path(0, ".programs", link);

@@ -1,6 +1,7 @@
 /* The record of a run's files: who read, wrote and synced what, and when; and which real files it looked at.
  *
- * The judge learns from it what was done, and a journal what a result depends on.
+ * From it, chaos/_workflow/judging/ learns what a workflow did, and a campaign's journal learns which real files a
+ * result depends on.
  */
 #include "fs/layer.h"
 
@@ -32,7 +33,7 @@ static bool continues(const Event *event, FileEffect effect, int64_t offset) {
 
 /* Records an effect. A read or write that continues an earlier one, at the same instant, is merged into it. */
 void record(Tree *tree, FileEffect effect, File *file, int64_t offset, int64_t size, const char *source) {
-    enum { LOOKS_BACK = 4 }; /* events to search for that one, since a copy alternates between files */
+    enum { LOOKS_BACK = 4 }; /* how many recent events to search, since a copy alternates between files */
     int64_t id = tree ? tree->id : -1;
     if (file->home == KERNEL) return;
     tape_note_effect(tree, effect, file, offset, size, source);

@@ -20,6 +20,7 @@ static const struct stat *status_to_show(Thread *t, PathCall *call, HandlerResul
     return status;
 }
 
+/* Ends the call with `result`, after copying the data into the process. */
 static HandlerResult give(Thread *t, Address to, const void *data, size_t size, long result) {
     return call_return(t, poke(t->process, to, data, size) ? result : -EFAULT);
 }
@@ -179,8 +180,9 @@ HandlerResult path_touch(Thread *t, PathCall *call) {
     return call_return(t, call->found.file ? dates_set(t, &call->found, dates) : -ENOENT);
 }
 
-/* An ioctl that passes data in may change a file through a descriptor that is only for reading, as chattr does.
- * A copy by reference would be neither dated nor recorded. Both get the answer of a file system that lacks them. */
+/* An ioctl that passes data in may change a file through a descriptor that is only for reading, as chattr does. A
+ * reflink (FICLONE) would change a file without our dating or recording that. Both get the answer of a file system that
+ * lacks them. */
 HandlerResult on_ioctl(Thread *t) {
     struct stat actual;
     unsigned request = (unsigned)t->call.args[1];

@@ -18,6 +18,7 @@ void store_configure(const char *path) { folder = duplicate(path); }
 
 const char *store_folder(void) { return folder; }
 
+/* The path in the store of the file with this id. No file has the id 0, which serves for our own scratch files. */
 void store_path(int64_t id, const char *suffix, char path[PATH_MAX]) {
     snprintf(path, PATH_MAX, "%s/%ld%s", folder, id, suffix);
 }
@@ -133,7 +134,8 @@ bool device_is_harmless(File *file) {
     return false;
 }
 
-/* Whether the file ends with the run: what is in no folder, and the settings of the run's own processes. */
+/* Whether the run may change this KERNEL file, since that harms nothing outside: a pipe, a deleted file or the like;
+ * one of the caller's own streams; a pseudo-terminal; or a setting of one of the run's processes. */
 static bool belongs_to_the_run(File *file) {
     if (!file->entry)
         return !file->status.st_nlink || !S_ISREG(file->status.st_mode) ||

@@ -17,6 +17,7 @@ static int remove_entry(const char *path, const struct stat *status, int kind, s
     return 0;
 }
 
+/* Removes a folder and all in it. nftw may keep 16 folders open at a time. */
 static void remove_all(const char *path) { nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT); }
 
 static void remove_own(void) { remove_all(folder); }

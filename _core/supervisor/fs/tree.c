@@ -5,7 +5,7 @@
  */
 #include "fs/layer.h"
 
-/* Far above the inode numbers of real files. */
+/* The files that the run makes show inode numbers from here on, far above those of real files. */
 #define FIRST_PRIVATE_INODE ((ino_t)1 << 48)
 
 /* A file as the kernel knows it: the original, or the copy in the store. */
@@ -51,6 +51,7 @@ bool file_is_real(const File *file) { return file->home == WRITABLE || file->hom
 
 bool file_has_name(const File *file) { return file->entry && file->entry->file == file; }
 
+/* The folder's entry with this name. It is added if need be, but not looked up. */
 Entry *entry_named(File *folder, const char *name) {
     Entry **place = &entries[mix(folder->id, hash_text(name)) % BUCKETS], *entry;
     for (entry = *place; entry; entry = entry->next)

@@ -28,7 +28,7 @@ typedef struct Unsynced {
     File *file;
     Node *node;
     ARRAY(Write) writes; /* oldest first */
-    int name_changes;    /* how many of `name_changes` involve it */
+    int name_changes;    /* how many changes in the global `name_changes` could give the file a name back */
     LINK(struct Unsynced) link;
 } Unsynced;
 
@@ -81,8 +81,8 @@ static void secure_contents(File *file, Time until) {
     memmove(unsynced->writes.items, unsynced->writes.items + count, (unsynced->writes.count -= count) * sizeof(Write));
 }
 
-/* One change of name that could have given this file its name back is now safe. After the last, a nameless file
- * goes. */
+/* Notes that a change which took a name from this file can no longer be undone. After the last such change, a file
+ * without a name is dropped from the store. */
 static void let_go(File *file) {
     if (!file || --file->unsynced->name_changes || file->status.st_nlink) return;
     secure_contents(file, NEVER);
@@ -222,6 +222,7 @@ static bool lose_contents(File *file, uint64_t chance) {
     return true;
 }
 
+/* Updates the link counts of a file and its folder, when the file gains (1) or loses (-1) a name there. */
 static void count_name(File *folder, File *file, int change) {
     if (!file) return;
     bool is_folder = S_ISDIR(file->status.st_mode);

@@ -33,6 +33,7 @@ static void read_user(User *user, const char *process) {
     free(status.data);
 }
 
+/* The thread's user, or with NULL the supervisor's. */
 static const User *user_of(Thread *t) {
     static User ours, theirs;
     static uint64_t thread, known_changes;
@@ -55,6 +56,7 @@ bool user_owns(Thread *t, const File *file) { return !user_id(t) || user_id(t) =
 
 static bool mode_allows(const User *user, const struct stat *status, int access) {
     if (!user->id) return !(access & X_OK) || S_ISDIR(status->st_mode) || status->st_mode & 0111;
+    /* Selects the mode's bits: 6 for the owner, 3 the group, 0 others. */
     int shift = user->id == status->st_uid ? 6 : 0;
     for (size_t i = 0; !shift && i < user->groups.count; i++)
         if (user->groups.items[i] == status->st_gid) shift = 3;

@@ -1,7 +1,7 @@
-/* Files that a program finds with contents of ours: the list of hosts, and the gauges of /proc.
+/* Files that a program finds with contents of ours: the list of hosts, and the statistics in /proc.
  *
- * Monitors such as psutil read these gauges all the time. The real values would disagree with the
- * virtual clock, and would make each run differ from the last. Ours show a quiet machine.
+ * Monitors such as psutil read these statistics all the time. The real values would disagree with the virtual clock,
+ * and would make each run differ from the last. Ours show a quiet machine.
  */
 #include "fs/layer.h"
 
@@ -92,7 +92,8 @@ VIEW(show_no_traffic) {
     }
 }
 
-/* Resident memory depends a little on the machine's caches, so it is rounded up to 16 MiB. */
+/* Resident memory depends a little on the machine's caches, so it is rounded up to a multiple of 4096 pages (16
+ * MiB). */
 static long rounded_pages(const char *pages) { return (atol(pages) + 4095) / 4096 * 4096; }
 
 VIEW(show_process_memory) {
@@ -161,8 +162,8 @@ void views_start(void) {
     if (!walk_to_file("/etc/hosts", &found)) hosts_file = found.file;
 }
 
-/* Returns a descriptor of a file in memory with this text, which stays ours. Speed: a monitor that reads a gauge many
- * times a second mostly gets the same text, so recent files are kept. */
+/* Returns a descriptor of a file in memory with this text, which stays ours. Speed: a monitor that reads one of them
+ * many times a second mostly gets the same text, so recent files are kept. */
 static int file_with_text(Bytes text, const char *name) {
     static struct {
         Bytes text;
@@ -194,7 +195,8 @@ int view_open(Thread *t, File *file) {
         if (!p || *end != '/') return -1;
         name = end + 1;
     }
-    if (file == hosts_file || starts_with(name, "net/")) footprint_spoil(); /* these show the rest of the run */
+    /* These depend on the rest of the run, so a start-up that reads them cannot be skipped. */
+    if (file == hosts_file || starts_with(name, "net/")) footprint_spoil();
     for (size_t i = 0; i < COUNT(views); i++) {
         if (strcmp(name, views[i].name)) continue;
         Bytes out = {0}, real = read_file("%s", path);

@@ -3,7 +3,7 @@
 
 #include <ctype.h>
 
-enum { MOST_LINKS = 40 };
+enum { MOST_LINKS = 40 }; /* as in the kernel */
 
 /* Whether this is one of a process's magic links in /proc, such as `cwd` or `fd/3`. Those lead straight to an
  * open file, whatever their text says. */
@@ -70,6 +70,7 @@ static bool jump(Found *found, File *file, const struct stat *actual) {
 
 static int walk_from(Thread *t, File *folder, const char *path, int how, Found *found);
 
+/* Follows the symbolic link at `found->entry`. Returns 0 or an error. */
 static int follow(Thread *t, int how, Found *found) {
     Entry *link = found->entry;
     char target[PATH_MAX];
@@ -102,8 +103,8 @@ static int step(Thread *t, const char *name, bool is_last, int how, Found *found
     if (!folder) return -ENOENT;
     if (!S_ISDIR(folder->status.st_mode)) return -ENOTDIR;
     if (!folder->entry) return -ENOENT;
-    /* Otherwise the kernel makes this check when we look the name up, since it has our user and the folder's true
-     * mode. */
+    /* We check the right to search the folder only if it is in the store, or the thread has changed its user. In other
+     * cases the kernel checks it, when we look the name up. */
     bool must_check = folder->home == PRIVATE || (folder->home != KERNEL && !user_is_ours(t));
     if (must_check && user_may(t, folder, X_OK)) return -EACCES;
     *found->link = 0;

@@ -17,7 +17,8 @@ typedef struct {
 } Question;
 static ARRAY(Question) questions;
 
-/* With `log`, every read is stopped and recorded, although nothing is asked about it. */
+/* `asked` has a bit for each FileOp that the client wants to be asked about. With `log`, every read is stopped and
+ * recorded, although nothing is asked about it. */
 void watch_configure(const char *path, int asked, bool log) {
     Found found;
     if (walk_to_file(path, &found)) fatal("cannot find the folder %s", path);
@@ -31,6 +32,7 @@ bool watching(void) { return asked_ops || logs; }
 
 bool watch_asks(FileOp op) { return asked_ops & 1 << op; }
 
+/* Whether the folder holds a file of this name that the run has not made or changed. */
 static bool has_original(File *folder, const char *name) {
     Entry *entry = entry_named(folder, name);
     return !entry_look_up(entry, false) && entry->file && !entry->file->changed;
@@ -55,7 +57,8 @@ bool watch_name(const Entry *entry, char name[PATH_MAX]) {
            PATH_MAX - length;
 }
 
-/* Extends the watch to the target of a link that a walk has followed, unless it leads up, as to the root. */
+/* Extends the watch to the target of a link that a walk has followed, unless the target contains the watched folder, as
+ * the root does, or lies in an environment. */
 void watch_note_link(const Entry *link, File *target) {
     char name[PATH_MAX], own[PATH_MAX];
     if (!watched_folder || target->home == KERNEL || !watch_name(link, name) || watch_name(target->entry, own)) return;
@@ -101,6 +104,7 @@ void watch_answer(int64_t id, Answer answer) {
     Answer *slot = t ? &t->call.answers[question.op] : NULL;
     if (!slot || slot->kind != ANSWER_ASKED || slot->value != id) return;
     *slot = answer;
+    /* Only a write can be shortened. Any other operation simply goes ahead. */
     if (answer.kind > ANSWER_FAIL && question.op != FILE_WRITE) *slot = (Answer){ANSWER_PROCEED, 0};
     wake_first(t);
 }

@@ -10,6 +10,7 @@
 
 enum { MEMORY_DEVICES = 1 }; /* the major number of /dev/null, /dev/zero and /dev/urandom */
 
+/* Whether pidfd_getfd is available. */
 bool borrowing_is_fast(void) {
     static int works = -1;
     if (works < 0) works = syscall(NR_pidfd_getfd, -1, 0, 0) && errno == EBADF;
@@ -36,12 +37,13 @@ static int reopen(Thread *t, int fd, int flags) {
 int borrow_duplicate(Thread *t, int fd) {
     if (t->state == DEAD) return -1;
     if (borrowing_is_fast()) return take_with_pidfd(t->process, fd);
-    int exists = reopen(t, fd, O_PATH); /* else the sender's own socket might get that number */
+    /* If it is closed, the socket that mailbox.c makes in the process might get its number. */
+    int exists = reopen(t, fd, O_PATH);
     return exists < 0 || close(exists) ? -1 : mailbox_fetch(t, fd);
 }
 
-/* Whether a new opening of the file is ready exactly when the process's is. That of a named FIFO would miss an
- * earlier hang-up. */
+/* Whether the file, opened again through /proc, polls as ready exactly when the process's descriptor does. That holds
+ * for anonymous pipes and for /dev/null and its like. A named FIFO would miss an earlier hang-up. */
 static bool opens_alike(const struct stat *file) {
     static struct stat any_pipe;
     int ends[2];

@@ -6,7 +6,7 @@
 
 static int epoll = -1;
 static size_t watched_in_all;
-static dev_t device_of_events;
+static dev_t device_of_events; /* the device that stat gives for epolls, eventfds and their like */
 
 /* Pipes, terminals and sockets whose other end is outside the run. */
 typedef struct {
@@ -93,6 +93,7 @@ int socket_option(const Borrowed *socket, int option) {
     return value;
 }
 
+/* What a thread waits for, in the words of `Wait.what`. */
 static const char *describe(const Borrowed *file, short events) {
     bool input = !(events & POLLOUT);
     if (descriptor_is_outside(file)) return input ? "input from outside the run" : "a reader outside the run";
@@ -135,7 +136,8 @@ static int by_serial(const void *a, const void *b) {
     return (first->serial > second->serial) - (first->serial < second->serial);
 }
 
-/* Wakes the threads whose descriptors are ready, in a fixed order. Returns whether there were any. */
+/* Wakes the threads whose descriptors are ready, in a fixed order. Returns whether there were any. It waits for one for
+ * up to `real_wait` of real time, and at most a second. */
 bool descriptors_collect(Time real_wait) {
     static struct epoll_event *ready;
     static size_t room;
@@ -149,6 +151,7 @@ bool descriptors_collect(Time real_wait) {
     return true;
 }
 
+/* Notes a write whose data the kernel passes on in the background: see `descriptors_settle`. */
 void descriptors_unsettle(void) { unsettled = true; }
 
 /* Before the clock jumps: gives the kernel a moment for data that it passes on in the background, as

@@ -22,8 +22,9 @@ typedef struct Emulated {
 
 static LIST(struct Emulated) all_emulated;
 
-/* All eventfds share one inode, and old kernels give them no id. So ours are marked through F_SETSIG, a
- * setting that duplicates share and that does nothing for an eventfd. Changing the mark tells them apart. */
+/* All eventfds share one inode, and old kernels give them no id. So ours are marked through F_SETSIG, a setting that
+ * duplicates share and that does nothing for an eventfd. To find which of ours a descriptor is, we briefly set
+ * PROBING_MARK on each, and see whether the descriptor shows it. */
 enum { MARK = 63, PROBING_MARK = 64 };
 
 static bool is_same(const Emulated *emulated, const Borrowed *file) {
@@ -56,7 +57,8 @@ static void set_readable(Emulated *emulated, bool readable) {
     else eventfd_read(emulated->fd, &count);
 }
 
-/* The flags of timerfd_create and signalfd4 have the values of eventfd's. */
+/* Makes an eventfd in the process, to emulate what `model` describes. Returns its number, or an error. The flags of
+ * timerfd_create and signalfd4 have the values of eventfd's. */
 static long create(Thread *t, uint64_t flags, Emulated model) {
     if (flags & ~(uint64_t)(EFD_CLOEXEC | EFD_NONBLOCK)) return -EINVAL;
     long fd = call_perform_as(t, SYS_eventfd2, (Args){{0, flags}});
@@ -71,8 +73,8 @@ static long create(Thread *t, uint64_t flags, Emulated model) {
     return fd;
 }
 
-/* Drops those of a process that has ended. A child may have inherited them, as when a daemon forks, so they pass to
- * its first child. */
+/* Drops the emulated descriptors of a process that has ended. A child may have inherited them, as when a daemon forks,
+ * so they pass to its first child. */
 static void forget(Process *p) {
     for (Emulated *emulated = all_emulated.first, *next; emulated; emulated = next) {
         next = emulated->link.next;
@@ -135,6 +137,7 @@ static long read_timer(Thread *t, Emulated *timer) {
     return poke(t->process, t->call.args[1], &count, sizeof count) ? (long)sizeof count : -EFAULT;
 }
 
+/* Makes each of the process's signalfds readable exactly if one of its signals is pending. */
 static void show_signals(Process *p) {
     Emulated *emulated;
     LIST_EACH(emulated, all_emulated, link) {
@@ -207,6 +210,7 @@ bool eventfds_read(Thread *t, const Borrowed *file, HandlerResult *handled) {
     return true;
 }
 
+/* Moves the process's timerfds that were set to a date, after its node's wall clock has jumped. */
 static void follow_clock(Process *p) {
     Emulated *timer;
     LIST_EACH(timer, all_emulated, link)

@@ -45,6 +45,7 @@ static void locate(Process *p, FutexWait *futex) {
     free(maps.data);
 }
 
+/* Whether the waiter waits on the same word as `futex`, whose address is in the process `p`. */
 static bool waits_on(Thread *waiter, Process *p, FutexWait *futex) {
     FutexWait *other = &waiter->futex;
     if (waiter->process == p && other->address == futex->address) return true;

@@ -11,8 +11,10 @@
 typedef struct {
     int fd;
     struct stat stat;
-    pid_t owner; /* if `fd` is a new opening, with its own offset and flags: the thread that has the original */
-    int number;  /* of the original */
+    /* If `fd` was reopened through /proc, and so has its own offset and flags: the thread that has the original.
+     * Otherwise 0. */
+    pid_t owner;
+    int number;  /* the descriptor's number in the process */
 } Borrowed;
 
 /* borrow.c. The thread must be in a call whose handler is running. */

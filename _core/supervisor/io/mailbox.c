@@ -1,4 +1,5 @@
-/* Gets a descriptor without pidfd_getfd: the thread runs code of ours, which sends it to us with SCM_RIGHTS. */
+/* Gets a descriptor without pidfd_getfd: the thread runs code of ours (`sender_start` in arch/arch.h), which sends it
+ * to us with SCM_RIGHTS. */
 #include "io/io.h"
 
 #include <sys/resource.h>

@@ -9,6 +9,7 @@ static struct {
     size_t count;
 } buffers;
 
+/* Whether the call takes a struct msghdr. */
 static bool has_message(long number) { return number == SYS_sendmsg || number == SYS_recvmsg; }
 
 static bool has_vector(long number) {

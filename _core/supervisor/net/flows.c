@@ -26,7 +26,7 @@ static LIST(Flow) by_id[4096];
 
 static bool asks_client, keeps_records;
 static ARRAY(Delivery) due;  /* sent by a handler, to arrive when it has finished */
-static ARRAY(Delivery) held; /* of flows that await the client; `to` is the sender's side here */
+static ARRAY(Delivery) held; /* packets of flows that await the client's answer; here `to` is the sender's side */
 static ARRAY(Record) records;
 
 void flows_configure(bool asks, bool records_traffic) { asks_client = asks, keeps_records = records_traffic; }
@@ -140,6 +140,7 @@ void flow_send(Flow *flow, int side, Packet packet, size_t new_bytes) {
     APPEND(due, (Delivery){.flow = flow, .to = !side, .packet = packet});
 }
 
+/* Sends the packets that were held while the flow awaited the client's answer. */
 static void start(Flow *flow) {
     size_t kept = 0;
     flow->awaits_client = false;

@@ -52,7 +52,8 @@ typedef struct Port {
     Node *node;
     int type, number;
     LIST(Socket) sockets;    /* those that are bound to it, linked by `at_port` */
-    /* Connections hold it too, also in TIME_WAIT. [0] is for those without SO_REUSEADDR, and [1] for the rest. */
+    /* How many connections hold the port, and until when one in TIME_WAIT does. [1] is for those with SO_REUSEADDR or
+     * SO_REUSEPORT, and [0] for the rest. */
     int connections[2];
     Time held_until[2];
     struct Port *next;
@@ -86,7 +87,7 @@ struct Socket {
 
     /* See readiness.c */
     ino_t inode;
-    int far;
+    int far; /* our end of the pair of Unix sockets behind its descriptor, or -1 */
     bool is_readable, is_plugged, shows_end;
 
     LINK(Socket) link, bucket, at_port, arrival;
@@ -97,7 +98,7 @@ typedef enum { SYN, SYN_ACK, ACK, DATA, PROBE, RESET, DATAGRAM, UNREACHABLE } Pa
 /* TCP's packets hold no bytes, only positions in the flow's streams. A FIN takes one position. */
 typedef struct {
     PacketKind kind;
-    uint64_t sent, received, window_end; /* as its sender had them */
+    uint64_t sent, received, window_end; /* the sender's `sent`, `received` and `window_offered`: see `End` */
     Datagram *datagram;
 } Packet;
 
@@ -105,7 +106,7 @@ typedef struct {
 typedef struct {
     Time lost_until, delay, delay_until;
     Time last_arrival; /* no packet overtakes another */
-    size_t last_record; /* its latest place in the record of traffic, from 1 */
+    size_t last_record; /* the index of its latest entry in the record of traffic, from 1; 0 for none */
 } Direction;
 
 /* A TCP connection, or the datagrams between two ports. Side 0 began it, and direction n leads from side n. */
@@ -134,7 +135,7 @@ struct End {
     Socket *socket;
     Port *port;
     Tuning tuning;
-    bool holds_port_loosely; /* its index into `Port.connections` */
+    bool holds_port_loosely; /* it allows reuse of its port; also its index into `Port.connections` */
     bool is_orphan;          /* the program has closed its socket */
     bool closed_first, closed_cleanly;
 
@@ -142,9 +143,12 @@ struct End {
     bool has_fin; /* `out` has ended */
     /* Positions in `out`: how far it has been sent and acknowledged, and how far the peer's window lets it go. */
     uint64_t sent, acknowledged, window_end;
-    size_t relayed;    /* bytes that the client has, and that are not in `out` yet; a FIN counts as one */
-    bool relays, owes_reset; /* see relay.c; a reset is owed until the client has given back all of `relayed` */
-    bool is_copy; /* it has no socket, and throws its answer away: see `tcp_send_copy` */
+    /* Bytes that the client holds for rewriting, and that are not in `out` yet; a FIN counts as one. */
+    size_t relayed;
+    /* With `relays`, its output goes through the client (relay.c). With `owes_reset`, it sends a reset once `relayed`
+     * is 0. */
+    bool relays, owes_reset;
+    bool is_copy; /* it sends a duplicate of a request, has no socket, and discards the answer: see `tcp_send_copy` */
 
     /* Positions in the peer's `out`: how far it has arrived, and how far this end has said that it may go. */
     uint64_t received, window_offered;
@@ -155,9 +159,9 @@ struct End {
     /* See timers.c */
     Deadline timer;
     enum { NO_TIMER, RETRANSMIT, PERSIST, KEEPALIVE } timer_kind;
-    Time due, timeout, trying_since, last_heard;
-    int tries, unanswered;
-    bool probed_tail;
+    Time due, timeout, trying_since, last_heard; /* `timeout` is the current wait between tries */
+    int tries, unanswered; /* timeouts in a row; and probes since the peer was last heard */
+    bool probed_tail; /* the tail loss probe has been sent */
 };
 
 /* addresses.c */

@@ -70,6 +70,7 @@ static int refusal(int level, int name) {
     return level == SOL_SOCKET && (name == OPTION_ZEROCOPY || name == SO_ATTACH_FILTER) ? -ENOPROTOOPT : 0;
 }
 
+/* Opens a real socket of the same sort, on which to try an option. It falls back on IPv4 if there is no IPv6. */
 static int open_model(const Socket *simulated) {
     int model = socket(simulated->family, simulated->type | SOCK_CLOEXEC, 0);
     return model < 0 && simulated->family == AF_INET6 ? socket(AF_INET, simulated->type | SOCK_CLOEXEC, 0) : model;

@@ -25,6 +25,7 @@ void socket_remove(Socket *socket) {
 int socket_take_error(Socket *socket, const Borrowed *near) {
     int error = socket->error;
     socket->error = 0;
+    /* Reading SO_ERROR also clears the error that the program's descriptor shows: see readiness.c. */
     if (error) socket_option(near, SO_ERROR);
     return -error;
 }
@@ -35,6 +36,7 @@ static Port *port_find(const Node *node, int type, int number) {
     return port;
 }
 
+/* Whether the address that the socket is bound to includes this host. */
 static bool covers(const Socket *socket, Host host) {
     Host own = socket->local.host;
     if (!host_is_any(own)) return hosts_equal(own, host);
@@ -47,6 +49,7 @@ static bool may_share(const Socket *socket, const Socket *other) {
     return socket->tuning.reuses_address && other->tuning.reuses_address && !other->listens;
 }
 
+/* Whether another socket, or a connection, keeps this socket from binding the port. */
 static bool is_contested(const Socket *socket, const Port *port) {
     const Socket *other;
     LIST_EACH(other, port->sockets, at_port)
@@ -128,7 +131,8 @@ static int suitability(const Socket *socket, Place from, Place to, bool is_lenie
     return is_lenient && host_is_ipv4(own) == host_is_ipv4(to.host);
 }
 
-/* The listener or the UDP socket that a packet reaches. Those with SO_REUSEPORT take turns by the sender's port. */
+/* The listener or the UDP socket that a packet reaches. Among equals, as with SO_REUSEPORT, a hash of the sender's port
+ * chooses. */
 Socket *port_receiver(Node *node, int type, Place from, Place to, bool is_lenient) {
     const Port *port = port_find(node, type, to.port);
     Socket *best = NULL, *socket;
@@ -143,6 +147,8 @@ Socket *port_receiver(Node *node, int type, Place from, Place to, bool is_lenien
     return best;
 }
 
+/* The node that takes a packet to a local address: the sender's own if a socket there does, or else one that shares its
+ * loopback. NULL if there is none. */
 static Node *local_receiver(const Socket *socket, Place from, Place to) {
     Node *own = socket->node, *found = NULL;
     if (port_receiver(own, socket->type, from, to, !own->is_service)) return own;

@@ -15,11 +15,15 @@
 #include <sys/epoll.h>
 #include <sys/un.h>
 
-enum { PLUG = 4096, SEND_BUFFER = 8192 }; /* the kernel doubles the buffer, and calls it full at a quarter */
+/* Writing PLUG bytes makes the near end unwritable: the kernel doubles SEND_BUFFER, and polls a socket as writable only
+ * while under a quarter of that is in use. */
+enum { PLUG = 4096, SEND_BUFFER = 8192 };
 
 static LIST(Socket) by_inode[4096];
 #define BUCKET(inode) by_inode[(inode) % COUNT(by_inode)]
 
+/* `hub` is the listener through which pairs are made. `closes` is an epoll of the far ends, of which `attached` are
+ * open. */
 static int hub = -1, closes = -1, attached;
 static struct sockaddr_un hub_name = {.sun_family = AF_UNIX};
 static void (*when_closed)(Socket *socket);

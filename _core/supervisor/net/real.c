@@ -42,7 +42,8 @@ static int route_of(Thread *t, const Borrowed *file, Endpoint *to) {
     return address_is_allowed(text, true) ? TO_OUTSIDE : host_is_local(host) ? TO_NOBODY : FORBIDDEN;
 }
 
-/* Applies the rules to a destination, and changes it into the real one. Returns 0 or an error. */
+/* Checks that the run may reach a destination, and changes it into the address that the kernel knows. Returns 0 or an
+ * error. */
 static int admit(Thread *t, const Borrowed *file, Endpoint *to) {
     Endpoint asked = *to;
     int route = route_of(t, file, to);

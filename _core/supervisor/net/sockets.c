@@ -22,14 +22,14 @@ static void settle(Socket *socket, const Borrowed *near) {
     if (end) tcp_collect(end->flow);
 }
 
-/* This and `socket_wait` close the borrowed descriptor. */
+/* Ends a call on a simulated socket with this result. This and `socket_wait` close the borrowed descriptor. */
 HandlerResult socket_finish(Thread *t, Socket *socket, const Borrowed *near, long result) {
     settle(socket, near);
     if (result == -EAGAIN || result == -ECONNREFUSED) spin_note_idle_poll(t);
     return transfer_finish(t, near, result);
 }
 
-/* Describes a wait, for the evidence. A wait may outlast its socket, so each text is interned and never freed. */
+/* Describes a wait, for `Wait.what`. A wait may outlast its socket, so each text is interned and never freed. */
 static const char *describe_wait(const Socket *socket, short events) {
     static ARRAY(char *) texts;
     char text[256];
@@ -89,6 +89,7 @@ HandlerResult on_socket(Thread *t) {
 
 typedef HandlerResult SocketHandler(Thread *t, Socket *socket, Borrowed *near);
 
+/* Hands the call to the handler for a simulated socket, or for a real one. If `real` is NULL, the kernel takes it. */
 static HandlerResult dispatch(Thread *t, SocketHandler *simulated, HandlerResult (*real)(Thread *, const Borrowed *)) {
     Borrowed file;
     if (!borrow(t, (int)t->call.args[0], &file)) return GO;

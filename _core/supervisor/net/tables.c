@@ -12,6 +12,7 @@ int tcp_state_of(const Socket *socket) {
     return end->acknowledged > end->out.written ? TCP_FIN_WAIT2 : TCP_FIN_WAIT1;
 }
 
+/* Prints an address and port in hexadecimal. An IPv4 address is the last of the four words. */
 static void print_place(Bytes *out, Place place, int family) {
     for (int word = family == AF_INET ? 3 : 0; word < 4; word++) bytes_print(out, "%08X", place.host.s6_addr32[word]);
     bytes_print(out, ":%04X ", place.port);

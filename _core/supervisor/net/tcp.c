@@ -7,7 +7,7 @@
 
 /* A real send buffer grows to about this on a fast link, and a receive buffer grows as long as it is read. */
 enum { SEND_BUFFER = 2560 * 1024, FIRST_RECEIVE_BUFFER = 128 * 1024, LARGEST_RECEIVE_BUFFER = 6 * 1024 * 1024 };
-enum { SEGMENT = 64 * 1024 };
+enum { SEGMENT = 64 * 1024 }; /* about the size of a segment on loopback */
 #define TIME_WAIT (60 * SECOND)
 
 End *end_peer(const End *end) { return &end->flow->ends[!end->side]; }
@@ -16,6 +16,7 @@ size_t tcp_unread(const End *end) { return end->received - end_peer(end)->out.re
 
 static size_t send_buffer(const End *end) { return end->tuning.send_buffer ? end->tuning.send_buffer : SEND_BUFFER; }
 
+/* The bytes that take room in the send buffer: those not yet acknowledged, and those that the client holds. */
 static size_t queued(const End *end) {
     return end->out.written - MIN(end->acknowledged, end->out.written) + end->relayed;
 }
@@ -41,6 +42,7 @@ static void show(End *end) {
     if (end->socket) tcp_show(end->socket, NULL);
 }
 
+/* The position in the peer's stream up to which this end has room. A window that was offered never shrinks. */
 static uint64_t window_end(const End *end) {
     size_t buffer = end->tuning.receive_buffer ? (size_t)end->tuning.receive_buffer : end->receive_buffer;
     return MAX(end_peer(end)->out.read + buffer, end->window_offered);
@@ -65,11 +67,11 @@ void tcp_transmit(End *end) {
     tcp_timer_update(end);
 }
 
-/* Notes that the program has read `size` bytes. The peer hears of the room once that is worth a packet. */
+/* Notes that the program has read `size` bytes. The peer is told of the new room once there is enough. */
 void tcp_note_read(End *end, size_t size) {
     end_peer(end)->out.read += size;
-    /* A read of half the buffer doubles it. The room is worth a packet if the peer knows of less than half of the
-     * window, and would gain half of the window or a whole segment. */
+    /* A read of half the buffer doubles it. The room is announced if the peer knows of less than half of the window,
+     * and would gain half of the window or a whole segment. */
     if (size >= end->receive_buffer / 2) end->receive_buffer = MIN(2 * end->receive_buffer, LARGEST_RECEIVE_BUFFER);
     uint64_t window = window_end(end) - end_peer(end)->out.read, gain = window_end(end) - end->window_offered;
     bool is_narrow = end->window_offered - end->received < window / 2;

@@ -1,8 +1,9 @@
 /* TCP's timers, with the defaults of Linux 6.5 and later: retransmission, probes of a closed window, keepalive and
  * TCP_USER_TIMEOUT. An end has at most one at a time.
  *
- * A probe that would be answered at once changes nothing, so on a sound connection its timer is not set. An idle run
- * then has no deadline left, and can be seen to be stuck. `tcp_timers_catch_up` works out where such a timer stands.
+ * A probe that would be answered at once changes nothing, so on a connection without loss or delay (`flow_is_sound`)
+ * its timer is not set. An idle run then has no deadline left, and can be seen to be stuck. `tcp_timers_catch_up` works
+ * out where such a timer stands.
  */
 #include "net/network.h"
 
@@ -119,6 +120,7 @@ static bool retransmit(End *end) {
     return true;
 }
 
+/* Probes a closed window, or returns false to give up. */
 static bool probe_window(End *end) {
     if (!end->tries++) end->trying_since = virtual_now;
     if (user_timeout(end) && virtual_now - end->trying_since >= user_timeout(end)) return false;
@@ -129,6 +131,7 @@ static bool probe_window(End *end) {
     return true;
 }
 
+/* Sends a keepalive probe; or gives up, sends a reset and returns false. */
 static bool keep_alive(End *end) {
     bool is_dead = user_timeout(end) ? end->unanswered && virtual_now - end->last_heard >= user_timeout(end)
                                      : end->unanswered >= end->tuning.keepalive_probes;

@@ -116,6 +116,7 @@ static int reserve(End *end, size_t size, struct iovec parts[2]) {
     return 1;
 }
 
+/* Sends the `size` bytes that were copied to where `reserve` said. Returns `size`, which may be an error. */
 static long commit(End *end, const struct iovec parts[2], long size) {
     if (size > 0 && end->relays) relay_take(end, parts[0].iov_base, size);
     else if (size > 0 && !end->has_fin) end->out.written += size, tcp_transmit(end);
@@ -125,7 +126,8 @@ static long commit(End *end, const struct iovec parts[2], long size) {
 static long write_stream(Thread *t, Socket *socket, const Borrowed *near, const Message *message, size_t from) {
     struct iovec parts[2];
     bool is_broken = socket->is_over || socket->stops_writing;
-    int error = from && is_broken ? -EPIPE : check_writable(t, socket, near); /* report the bytes written first */
+    /* A pending error is kept for the next call. */
+    int error = from && is_broken ? -EPIPE : check_writable(t, socket, near);
     if (error || !message->size) return error == -EAGAIN && !message->size ? 0 : error;
     End *end = socket->end;
     int count = reserve(end, MIN(message->size - from, tcp_room(end)), parts);

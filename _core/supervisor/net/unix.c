@@ -46,8 +46,9 @@ static bool is_under_any(const char *path, const char *const *starts) {
 /* Decides where a connection or a datagram may go, and changes `to` into the real address.
  * Returns a Route, or a negated errno. */
 int unix_route(Thread *t, Endpoint *to) {
-    /* The C library calls these sockets by itself. Without `directories`, a cluster's users would have no names. It
-     * works well without the `optional` ones. */
+    /* The C library calls these sockets by itself. The `directories` are services that look up users and groups,
+     * without which a cluster's users would have no names, so they are allowed. Connections to the `optional` ones are
+     * refused quietly, since the library copes with that. */
     static const char *const directories[] = {"/var/lib/sss/pipes/nss", "/run/systemd/userdb/", "/run/nslcd/",
                                               "/run/samba/winbindd/", NULL};
     static const char *const optional[] = {"/run/nscd/",         "/run/systemd/", "/run/dbus/",
@@ -57,8 +58,8 @@ int unix_route(Thread *t, Endpoint *to) {
     if (to->as.ss_family != AF_UNIX || path_size(to) <= 0) return TO_THE_RUN;
     endpoint_format(to, path);
     if (!*path_of(to)) {
-        /* An abstract name leads outside only if it is allowed by name. Under "*", the run's own would all lead
-         * there. */
+        /* An abstract name leads outside only if it is allowed by name. The wildcard "*" does not count, or the run's
+         * own abstract names would all lead outside too. */
         if (!addresses_allow_all() && address_is_allowed(path, false)) return TO_OUTSIDE;
         unix_claim_name(to);
         return TO_THE_RUN;

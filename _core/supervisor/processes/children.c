@@ -5,7 +5,8 @@
 
 static const Wait for_child = {.what = "a child process to end", .child = true};
 
-/* Whether this is a wait4 that only the end of a child can satisfy, and our own count covers all children. */
+/* Whether this is a wait4 that only the end of a child can satisfy, and `Process.children` and `Process.zombies`
+ * describe all of the caller's children. */
 static bool is_plain_wait(Thread *t) {
     return t->call.number == SYS_wait4 && !((int)t->call.args[2] & ~WNOHANG) && !t->process->unusual_children;
 }
@@ -32,7 +33,7 @@ HandlerResult on_wait(Thread *t) {
         return wait_without_trying(t);
     long result = call_try_as(t, t->call.number, call_args(t));
     if (would_block(result)) return park(t, for_child);
-    if (!is_plain_wait(t) || result == -EFAULT) p->unusual_children = true; /* our count of zombies is lost */
+    if (!is_plain_wait(t) || result == -EFAULT) p->unusual_children = true; /* `zombies` may now be wrong */
     else if (result > 0) p->zombies--;
     pid_t found = 0;
     if (by_id && t->call.args[2]) peek(t->process, t->call.args[2] + offsetof(siginfo_t, si_pid), &found, sizeof found);

@@ -7,8 +7,8 @@
 
 #include <sched.h>
 
-static cpu_set_t allowed;
-static int current = -1;
+static cpu_set_t allowed; /* the processors that the supervisor could use when it started */
+static int current = -1;  /* the processor that the run is pinned to, or -1 if it is not pinned */
 
 static void pin(pid_t tid) {
     cpu_set_t one;
@@ -19,6 +19,7 @@ static void pin(pid_t tid) {
 
 static struct sigaction on_real_fault;
 
+/* Our handler of SIGSEGV. It allows reads of the cycle counter, and puts back the earlier handler. */
 static void untrap_cycle_counter(int number) {
     cycle_counter_trap(false);
     sigaction(number, &on_real_fault, NULL);
@@ -42,13 +43,14 @@ void cpu_start(void) {
     trap_cycle_counter();
 }
 
+/* Pins the thread to the supervisor's processor, unless it is there already. */
 void cpu_follow(Thread *t) {
     if (current >= 0 && t->cpu != current) pin(t->tid);
     t->cpu = current;
 }
 
-/* Moves to a processor that has been mostly idle since the last look. Two runs that share a processor
- * would both move, so each moves only half of the time. */
+/* Moves to a processor that has been mostly idle since the last check. It checks at most every 200 ms. Two runs that
+ * share a processor would both move, so each moves only half of the time. */
 void cpu_rebalance(void) {
     static unsigned long long idle_before[CPU_SETSIZE];
     static Time looked;

@@ -16,6 +16,7 @@ uint64_t random_word(Process *p) {
     return real[--left];
 }
 
+/* Writes random bytes into the process's memory. Returns false if that is not writable. */
 bool random_fill(Process *p, Address to, size_t size) {
     uint64_t words[512];
     for (size_t done = 0, step; done < size; done += step) {
@@ -39,6 +40,7 @@ HandlerResult on_uname(Thread *t) {
     return call_return(t, poke(t->process, t->call.args[0], &names, sizeof names) ? 0 : -EFAULT);
 }
 
-/* PR_SET_DUMPABLE would close the process to us, and PR_SET_TSC would give it the real cycle counter.
- * PR_GET_AUXV would show it the real vDSO; it falls back on /proc, where views.c shows it ours. */
+/* PR_SET_DUMPABLE could deny us access to the process's memory, and PR_SET_TSC could give it the real cycle counter, so
+ * both succeed without effect. PR_GET_AUXV would show it the real vDSO, so that fails. The program then reads
+ * /proc/self/auxv, where fs/views.c shows it our vDSO. */
 HandlerResult on_prctl(Thread *t) { return call_return(t, t->call.args[0] == PRCTL_GET_AUXV ? -EINVAL : 0); }

@@ -7,10 +7,12 @@
  */
 #include "processes/processes.h"
 
+/* CHUNK_PAGES is the most pages in one record. MOST_VECTOR_BYTES is the room for the vector registers. */
 enum { CHUNK_PAGES = 256, MOST_VECTOR_BYTES = 16384 };
 
-/* An image is a series of these. Each is followed by `size` bytes: the path of the file that a CALL to mmap maps, the
- * contents of PAGES, or the VECTORS. */
+/* An image is a series of these. A CALL is a system call that rebuilds the memory map, PAGES is memory from `start` on,
+ * and VECTORS is the vector registers. Each record is followed by `size` bytes: the path of the file that a CALL to
+ * mmap maps, or the contents of PAGES or VECTORS. */
 typedef struct {
     enum { CALL, SETTING, PAGES, VECTORS, END } kind;
     size_t size;
@@ -28,7 +30,7 @@ typedef struct {
 typedef struct {
     Process *process;
     const Survey *before, *after;
-    size_t region_before, page_before, page_after; /* the first of each that has not been passed */
+    size_t region_before, page_before, page_after; /* cursors into the surveys' arrays of regions and pages */
     FILE *out;
     bool has_failed;
 } Writer;
@@ -42,7 +44,8 @@ static void put_call(Writer *writer, long number, Args args) {
     put(writer, (Record){.kind = CALL, .call = {number, args}}, "");
 }
 
-/* The next page of the survey from `start` on, or NULL if there is none before `end`. */
+/* The survey's first written page from `start` on, or NULL if there is none before `end`. It advances the cursor
+ * `next`. */
 static const WrittenPage *page_within(const Survey *survey, size_t *next, Address start, Address end) {
     while (*next < survey->pages.count && survey->pages.items[*next].at < start) ++*next;
     return *next < survey->pages.count && survey->pages.items[*next].at < end ? &survey->pages.items[*next] : NULL;
@@ -57,13 +60,15 @@ static void put_contents(Writer *writer, Address start, Address end) {
     }
 }
 
-/* Writes the pages of this range. If it `is_kept` from before, those that have not changed are left out. */
+/* Writes the pages of this range. `is_kept` says that the range's mapping is the same as in the earlier survey, and
+ * then unchanged pages are left out. */
 static void put_pages(Writer *writer, Address start, Address end, bool is_kept) {
     Address changed_from = 0, changed_to = 0;
     for (Address at = start;;) {
         const WrittenPage *now = page_within(writer->after, &writer->page_after, at, end);
         Address next = now ? now->at : end;
-        /* The pages that it has given back read as zeros again, or as their file does. */
+        /* Pages that were written in the earlier survey, but are not now, have been discarded by the process. Discard
+         * them on restoring too. */
         if (is_kept && page_within(writer->before, &writer->page_before, at, next))
             put_call(writer, SYS_madvise, (Args){{at, next - at, MADV_DONTNEED}});
         if (!now) break;
@@ -76,7 +81,7 @@ static void put_pages(Writer *writer, Address start, Address end, bool is_kept) 
     put_contents(writer, changed_from, changed_to);
 }
 
-/* The first of the earlier regions that overlaps this range, or NULL. */
+/* The earlier survey's first region that overlaps this range, or NULL. */
 static const Region *region_before(Writer *writer, Address start, Address end) {
     const Region *regions = writer->before->regions.items;
     size_t count = writer->before->regions.count, *next = &writer->region_before;
@@ -84,6 +89,7 @@ static const Region *region_before(Writer *writer, Address start, Address end) {
     return start < end && *next < count && regions[*next].start < end ? &regions[*next] : NULL;
 }
 
+/* Writes the mmap call that maps this part of the region. */
 static void put_mapping(Writer *writer, const Region *region, Address start, Address end) {
     bool has_file = *region->path;
     Args args = {{start, end - start, region->access, region->flags | MAP_FIXED | MAP_NORESERVE, -1,
@@ -95,8 +101,12 @@ static void put_mapping(Writer *writer, const Region *region, Address start, Add
 /* The parts of the region that were mapped alike before stay in place. The others are mapped anew. */
 static void put_region(Writer *writer, const Region *region) {
     if (region->kind == REGION_STACK) {
-        put_call(writer, SYS_sysinfo, (Args){{region->start}});      /* a store there makes it grow */
-        return put_pages(writer, region->start, region->end, false); /* the surveys ignore its unused part */
+        /* sysinfo serves only to store something at the stack's lowest address, which makes the kernel grow the stack
+         * that far. */
+        put_call(writer, SYS_sysinfo, (Args){{region->start}});
+        /* All its written pages are saved: the surveys ignore the unused part of a stack, so two processes with the
+         * same hash may differ there. */
+        return put_pages(writer, region->start, region->end, false);
     }
     if (region->kind == REGION_HEAP) put_call(writer, SYS_brk, (Args){{region->end}});
     for (Address start = region->start, end; start < region->end; start = end) {
@@ -108,6 +118,7 @@ static void put_region(Writer *writer, const Region *region) {
     }
 }
 
+/* Writes the records that turn the memory of the earlier survey into that of the later one. */
 static void put_memory(Writer *writer) {
     Address mapped_to = 0;
     for (size_t i = 0; i < writer->after->regions.count; i++) {
@@ -119,7 +130,8 @@ static void put_memory(Writer *writer) {
     }
 }
 
-/* Whether the call registers something that an image must register again. If so, it is added to `settings`. */
+/* Whether the call only registers something with the kernel that an image can restore, such as a signal handler. If
+ * restoring must repeat the call, it is added to `settings`. */
 bool image_note_setting(Thread *t, long number, Args args, Settings *settings) {
     Setting setting = {.number = number, .args = args};
     /* When the call is repeated, it must not store the old action. One that sets no action needs no repeating. */
@@ -127,7 +139,7 @@ bool image_note_setting(Thread *t, long number, Args args, Settings *settings) {
         setting.args.at[2] = 0;
         if (!args.at[1] || !peek(t->process, args.at[1], setting.action, sizeof setting.action)) return true;
     } else if (number != SYS_set_tid_address && number != SYS_set_robust_list && number != SYS_rseq) {
-        return number == SYS_arch_prctl && args.at[0] == SET_THREAD_POINTER; /* which is among the registers */
+        return number == SYS_arch_prctl && args.at[0] == SET_THREAD_POINTER; /* saved with the registers */
     }
     APPEND(*settings, setting);
     return true;
@@ -149,9 +161,9 @@ bool image_save(Thread *t, const Registers *regs, const Settings *settings, cons
     return !writer.has_failed;
 }
 
-/* Makes the call of a record, which `path` follows. Returns whether it succeeded. */
+/* Makes the call of a CALL record. If that maps a file, `path` names the file. Returns whether it succeeded. */
 static bool make_call(Thread *t, Record record, const char *path) {
-    enum { MAPPED_DESCRIPTOR = 4 }; /* its place among the arguments of mmap */
+    enum { MAPPED_DESCRIPTOR = 4 }; /* the index of the descriptor among the arguments of mmap */
     if (!record.size) return call_perform_as(t, record.call.number, record.call.args) >= 0;
     long fd = call_perform_as(t, SYS_openat, (Args){{AT_FDCWD, scratch(t, 0, path, record.size), O_RDONLY}});
     record.call.args.at[MAPPED_DESCRIPTOR] = fd;
@@ -164,8 +176,9 @@ static void repeat_setting(Thread *t, Setting setting) {
     call_perform_as(t, setting.number, setting.args);
 }
 
-/* The thread is stopped in the call at which the earlier survey was taken. When it resumes, it makes the call before
- * which it was saved. Returns false if the kernel refuses a step, which leaves the process unfit to run. */
+/* Restores an image into a thread that is stopped in the call at which the earlier survey was taken. When the thread
+ * resumes, it makes the call that the saved thread was about to make. Returns false if the kernel refuses a step, which
+ * leaves the process unfit to run. */
 bool image_restore(Thread *t, const char *image) {
     Record record;
     for (;; image += record.size) {

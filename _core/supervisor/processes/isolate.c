@@ -1,7 +1,7 @@
 /* Keeps parallel runs apart, with namespaces where the machine allows them.
  *
- * They give the same process ids in every run, and an empty network. Without them,
- * addresses.c uses a private loopback address.
+ * Namespaces give the same process ids in every run, and an empty network. Without a network namespace, net/unix.c
+ * keeps the run's abstract socket names apart with a suffix.
  */
 #include "processes/processes.h"
 
@@ -24,6 +24,7 @@ static bool write_text(const char *path, const char *text) {
     return written;
 }
 
+/* Writes a uid_map or gid_map in which this id stays the same inside the user namespace. */
 static bool map_to_itself(const char *path, unsigned id) {
     char line[64];
     snprintf(line, sizeof line, "%u %u 1", id, id);
@@ -38,14 +39,15 @@ static bool bring_loopback_up(void) {
     return up;
 }
 
-/* Drops our capabilities. With more than the run's processes have, our /proc entries, where they find `hosts`, would
- * be closed to them. */
+/* Drops our capabilities. The run's processes open files such as our version of /etc/hosts through our /proc/PID/fd
+ * (see fs/open.c), and the kernel would deny that if we had more capabilities than they do. */
 static bool drop_capabilities(void) {
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
     struct __user_cap_data_struct none[2] = {0};
     return !syscall(SYS_capset, &header, none);
 }
 
+/* Waits for the child, and exits with its status, as a shell would report it. */
 static _Noreturn void exit_as(pid_t child) {
     int status = 0;
     while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
@@ -102,6 +104,7 @@ static bool fix_addresses(void) {
     Bytes setting = read_file("/proc/sys/kernel/randomize_va_space");
     bool never_random = *setting.data == '0';
     free(setting.data);
+    /* The argument 0xffffffff only reads the current personality. */
     return personality(personality(0xffffffff) | ADDR_NO_RANDOMIZE) != -1 || never_random;
 }
 

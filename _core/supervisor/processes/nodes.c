@@ -1,7 +1,7 @@
 /* The nodes: their addresses, and pausing one of them or one of its processes. */
 #include "processes/processes.h"
 
-/* Nodes are numbered from 127.1.0.1 on, without addresses that end in 0 or 255. */
+/* Nodes are numbered from 127.1.0.1 on, without addresses that end in 0 or 255. So each block of 256 has 254 nodes. */
 enum { FIRST_ADDRESS = 0x7f010000, NODES_A_BLOCK = 254 };
 
 Nodes all_nodes;

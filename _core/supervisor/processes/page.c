@@ -4,10 +4,11 @@
 
 #include <sys/mman.h>
 
+/* The size of the code that sends us a descriptor: see arch/arch.h. */
 static size_t sender_size(void) { return (Address)sender_end - (Address)sender_start; }
 
-/* Our page for a tree's first process before its first exec. That process is a fork of the supervisor, and inherits
- * this one. */
+/* Our page for a tree's first process before its first exec. That process is a fork of the supervisor, so it inherits
+ * this mapping at the same address. */
 Address page_before_exec(void) {
     static char *page;
     if (page) return (Address)page;
@@ -47,7 +48,8 @@ bool page_map(Thread *t) {
     return true;
 }
 
-/* Copies an argument of our own into the process. It lasts until another thread of the process runs. */
+/* Copies data into a scratch slot of the process, for a call that we make on its behalf, and returns the address. The
+ * data lasts until another thread of the process runs. */
 Address scratch(Thread *t, int slot, const void *data, size_t size) {
     assert(slot <= BORROWING_SLOT && size <= SCRATCH_SLOT_SIZE);
     Address place = t->process->page + SCRATCH_AT + slot * SCRATCH_SLOT_SIZE;

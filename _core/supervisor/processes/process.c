@@ -165,7 +165,7 @@ void process_execed(Thread *t) {
     release_vfork_parent(p);
 }
 
-/* Wakes a parent that waits for news of a child, and lets it have its SIGCHLD. */
+/* Wakes the parent's threads that are in a wait for a child, and delivers its pending SIGCHLD. */
 static void tell(Process *parent) {
     Thread *t;
     LIST_EACH(t, parent->threads, sibling)
@@ -209,7 +209,7 @@ static void process_remove(Process *p, int status) {
     if (p->parent) LIST_REMOVE(p->parent->children, p, sibling);
     /* A parent that ignores SIGCHLD gets no zombie. */
     if (p->parent && (!kill(p->pid, 0) || errno == EPERM)) p->parent->zombies++;
-    if (left_orphans || p->zombies || p->unusual_children) /* any ancestor may adopt them */
+    if (left_orphans || p->zombies || p->unusual_children) /* any ancestor may adopt its children */
         for (Process *above = p->parent; above; above = above->parent) above->unusual_children = true;
     for (Process *child; (child = p->children.first); child->parent = NULL) LIST_REMOVE(p->children, child, sibling);
     if (p->pidfd >= 0) close(p->pidfd);
@@ -230,7 +230,8 @@ static int wait_for_death(pid_t tid) {
     }
 }
 
-/* The end of a namespace's init kills the other processes there, and is reported only after theirs. */
+/* Reaps whichever thread ends next. It is for the end of a PID namespace's init, which kills the other processes there
+ * and is reported only after their deaths. */
 static void reap_any(void) {
     int status;
     pid_t tid = waitpid(-1, &status, __WALL);

@@ -10,12 +10,14 @@ typedef struct {
     char *name;
     uint32_t address;        /* in 127.0.0.0/8 */
     LIST(Process) processes; /* oldest first, linked by `on_node` */
-    bool is_service;         /* a service's node is not part of the cluster: see `nodes_share_loopback` */
-    bool has_network_files;  /* see fs/unsynced.c */
+    /* This node runs a service, and is not part of the cluster: see `nodes_share_loopback` in net/ports.c. */
+    bool is_service;
+    /* Its files are on a network file system, which loses less to a power cut: see fs/unsynced.c. */
+    bool has_network_files;
     bool is_off;             /* it has lost power */
     int pauses;              /* how many faults keep it from running */
-    Time clock_shift;        /* how far its wall clock is ahead */
-    Time clock_step;         /* the latest change to that */
+    Time clock_shift;        /* how far its wall clock is ahead of the run's */
+    Time clock_step;         /* the latest change to `clock_shift` */
 } Node;
 
 /* A first process and all its descendants, wherever they are re-parented. */
@@ -36,31 +38,32 @@ struct Process {
     Thread *leader;
     LIST(Thread) threads; /* oldest first, so the leader comes first */
     int thread_count;
-    int pidfd;             /* once borrow.c has needed it, or -1 */
+    int pidfd;             /* -1 until io/borrow.c first needs it */
     ino_t pid_namespace;   /* 0 for the run's own, which the supervisor shares */
-    bool is_init;          /* of a namespace that the run has made: its end takes the others there with it */
+    /* It is process 1 of a PID namespace that the run has made, so its end kills the others there. */
+    bool is_init;
     Time born;
 
-    Address page;     /* our memory in it: see page.c */
+    Address page;     /* the memory that we have mapped into it: see page.c */
     Address loader;   /* where its dynamic loader is, or 0 */
-    uint64_t copies_seen; /* see fs/reopen.c */
-    int system_opens; /* its stops for opening the system's files: see shortcut.c */
-    bool has_tried_status_gate; /* see shortcut.c */
+    uint64_t copies_seen; /* the count of copied files when it last reopened its descriptors: see fs/reopen.c */
+    int system_opens; /* how often it has stopped to open a system library or the like: see fs/shortcut.c */
+    bool has_tried_status_gate; /* fs/shortcut.c has tried to set up its gate for fstat */
     Address known_status;       /* the address of the `KnownStatus` in its gate for fstat, or 0 */
     Address poll_site;          /* where its code was last to get a gate for polls: see io/poll.c */
     bool has_both_ends;         /* it may hold both ends of a TCP connection, having accepted one from itself */
     Time clock_told;  /* the virtual time at which its vDSO's clock was last set, or -1 to set it anew */
     uint64_t random;  /* the key of its random bytes */
-    uint64_t draws;   /* how many words of them it has had */
-    uint64_t forks;   /* keys the random bytes of its children */
+    uint64_t draws;   /* how many random words it has been given */
+    uint64_t forks;   /* how many children it has made; the count keys each child's random bytes */
     Time cpu_clock;   /* what its CPU-time clocks show */
     uint64_t cycles;  /* added to its readings of the cycle counter, so that no two are equal */
 
-    Thread *receiver;        /* chosen for a pending signal, so it runs before its siblings */
+    Thread *receiver;        /* the thread chosen to take a pending signal, which runs before its siblings */
     Thread *vfork_parent;    /* waits until this process calls exec or ends */
     bool stopped;            /* by SIGSTOP or its like, until SIGCONT */
     int pauses;              /* how many faults keep it from running */
-    bool in_exec;            /* meanwhile, the death of its other threads is not the death of the process */
+    bool in_exec;            /* it is in an exec, which kills its other threads without ending the process */
     bool had_children;
     int zombies;             /* its children that have ended, and that it has not waited for */
     bool unusual_children;   /* it may have children that `children` and `zombies` do not describe */
@@ -69,8 +72,9 @@ struct Process {
     struct Command *command; /* set if it stands in for an intercepted command */
     struct Channel *channel; /* set once it has spoken to the client */
     struct Rank *rank;       /* set once it is known to use MPI */
-    struct Startup *startup; /* from an exec on, if start-ups are recorded or skipped: see CARRIED in startups.c */
-    uint64_t refused;        /* a hash of the command that it was last refused */
+    /* For recording or skipping its start-up, such as Python's imports: see dispatch/startups.c. */
+    struct Startup *startup;
+    uint64_t refused;        /* a hash of the name of the last command that it was forbidden to exec */
 
     LINK(Process) sibling, on_node, link;
 };
@@ -176,9 +180,10 @@ void call_set_deadline(Thread *t, Time deadline);
 bool call_expired(Thread *t);
 Time call_remaining(Thread *t);
 
-/* page.c. The second enum is the layout of the memory that we map into each program, in bytes. The clock is apart from
- * the code, since writing near running code is slow. Handlers may use the scratch slots below SCRATCH_SLOTS, and
- * BORROWING_SLOT is kept for io/mailbox.c. */
+/* page.c. The second enum is the layout of the memory that we map into each program, in bytes. SENDER is the code that
+ * sends us a descriptor (io/mailbox.c), and GATES is the code through which a program makes some frequent calls without
+ * a stop (gates.c). The vDSO's clock is on another page than the code, since writing near running code is slow.
+ * Handlers may use the scratch slots below SCRATCH_SLOTS, and BORROWING_SLOT is kept for io/mailbox.c. */
 enum { SCRATCH_SLOTS = 3, BORROWING_SLOT = SCRATCH_SLOTS, SCRATCH_SLOT_SIZE = 16384 };
 enum {
     VDSO_AT = 0, VDSO_SIZE = 1792,
@@ -216,7 +221,8 @@ Address gate_install(Thread *t, GateKind kind, const void *data, size_t data_siz
 void gates_close_for_files(Process *p);
 bool gates_take_fault(Thread *t);
 
-/* image.c. A Setting is a call that registered something with the kernel, and is repeated on restoring an image. */
+/* image.c. A Setting is a call that registered something with the kernel, and is repeated on restoring an image. For
+ * rt_sigaction, `action` is a copy of the struct that the call passed. */
 typedef struct { long number; Args args; uint64_t action[4]; /* of a signal */ } Setting;
 typedef ARRAY(Setting) Settings;
 bool image_note_setting(Thread *t, long number, Args args, Settings *settings);

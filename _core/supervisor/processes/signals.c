@@ -6,7 +6,8 @@
  */
 #include "processes/processes.h"
 
-/* The signals in a thread's own queue, or in its process's. Returns false if it is being killed. */
+/* Reads the signals in the thread's own queue, or with `shared` in its process's. Returns false if the thread is being
+ * killed. */
 static bool queued(Thread *t, bool shared, Signals *signals) {
     siginfo_t infos[16];
     struct {
@@ -29,6 +30,7 @@ Signals signals_pending(Thread *t) {
     return own | shared;
 }
 
+/* The set of signals on the line with this label, in the text of /proc/PID/status. */
 static Signals listed(const Bytes *status, const char *label) {
     const char *line = strstr(status->data, label);
     return line ? strtoull(line + strlen(label), NULL, 16) : 0;
@@ -59,7 +61,8 @@ static Signals offer(Thread *t, Signals signals) {
     if (t->state == PARKED) {
         taken = ending_wait(t, signals);
     } else {
-        /* It may have been woken from a wait with a mask of its own, which its handler will look at. */
+        /* It may have been woken from a wait with a mask of its own, which the handler of its call will apply when it
+         * runs again. */
         taken = signals & ~tracee_mask(t);
         if (t->call.open && t->call.waited) taken |= ending_wait(t, signals);
     }
@@ -68,6 +71,7 @@ static Signals offer(Thread *t, Signals signals) {
     return taken;
 }
 
+/* Ends a group stop, for SIGCONT. */
 static void let_continue(Process *p) {
     p->stopped = false;
     Thread *t;
@@ -136,7 +140,7 @@ static bool is_our_zombie(pid_t pid) {
     return ours;
 }
 
-/* A signal to a process outside the run is not sent. */
+/* The result of signalling a process that is not a live one of the run. The signal is never sent. */
 static long refuse_outsider(pid_t pid) {
     return is_our_zombie(pid) ? 0 : kill(pid, 0) && errno == ESRCH ? -ESRCH : -EPERM;
 }
@@ -164,8 +168,9 @@ static long signal_many(Thread *t, pid_t target, int number) {
     return result;
 }
 
-/* In a PID namespace that the run has made, ids are not ours, and can name only the run's processes. So the
- * kernel finds the receiver, and we look at every thread that may be it. */
+/* Sends a signal from inside a PID namespace that the run has made. The ids there differ from those that we know, but
+ * can name only the run's processes. So the kernel finds the receiver, and we then check every thread in such a
+ * namespace for pending signals. */
 static HandlerResult signal_in_namespace(Thread *t, int number) {
     ARRAY(Thread *) threads = {0}; /* a copy, since checking may reap */
     long result = call_perform(t);
@@ -202,7 +207,7 @@ HandlerResult on_kill(Thread *t) {
 
 /* tkill, tgkill and rt_tgsigqueueinfo. */
 HandlerResult on_kill_thread(Thread *t) {
-    int place = t->call.number != SYS_tkill;
+    int place = t->call.number != SYS_tkill; /* the index of the argument that has the thread's id */
     if (t->process->pid_namespace) return signal_in_namespace(t, (int)t->call.args[place + 1]);
     pid_t tid = (pid_t)t->call.args[place];
     Thread *target = thread_find(tid);

@@ -5,21 +5,22 @@
 
 #include <elf.h>
 
-enum { CHUNK_PAGES = 256 };
+enum { CHUNK_PAGES = 256 };      /* how many pages are read at a time */
 enum { RED_ZONE = 128 };         /* the bytes below the stack pointer that a function may use */
 enum { GET_RSEQ_AREA = 0x420f }; /* PTRACE_GET_RSEQ_CONFIGURATION, which old headers lack */
 enum { RSEQ_AREA_SIZE = 32 };
-static const uint64_t LARGEST_WRITTEN_REGION = (uint64_t)1 << 34;
+static const uint64_t LARGEST_WRITTEN_REGION = (uint64_t)1 << 34; /* 16 GiB; a larger one makes the survey fail */
 
 typedef struct {
     Address start, end;
 } Range;
 
-/* The memory that does not count, since it differs between runs and means nothing to the program. The kernel keeps the
- * number of the thread's processor in RSEQ_AREA. */
+/* The ranges of memory that are hashed as zeros, since they differ between runs and mean nothing to the program. The
+ * kernel keeps the number of the thread's processor in RSEQ_AREA. */
 enum { OUR_SCRATCH_SPACE, RSEQ_AREA, UNUSED_STACK, IGNORED_RANGES };
 
-/* Speed: four independent lanes. Each step is reversible, so a change to one word always shows. Zeros give 0. */
+/* Hashes one page. Speed: four running hashes ("lanes") take the words in turn, so the processor can overlap them. Each
+ * step is reversible, so a change to one word always changes the result. A page of zeros gives 0. */
 static uint64_t hash_page(const uint64_t *words) {
     uint64_t lanes[4] = {0};
     for (size_t at = 0; at < SMALLEST_PAGE / sizeof *words; at += COUNT(lanes))
@@ -37,7 +38,7 @@ static bool is_private_copy(uint64_t pagemap_entry) {
     return bits & (PRESENT | SWAPPED) && !(bits & IN_A_FILE);
 }
 
-/* Adds at most CHUNK_PAGES pages, all of which are private. */
+/* Hashes these pages into the survey. There are at most CHUNK_PAGES, and `is_private_copy` holds for each. */
 static bool add_pages(Process *p, Range pages, bool is_anonymous, const Range *ignored, Survey *survey) {
     static uint64_t contents[CHUNK_PAGES * SMALLEST_PAGE / sizeof(uint64_t)];
     if (!peek(p, pages.start, contents, pages.end - pages.start)) return false;
@@ -76,8 +77,9 @@ bool regions_are_alike(const Region *a, const Region *b) {
            (!*a->path || a->start - a->offset == b->start - b->offset);
 }
 
-/* Joins the region to the one before if it only continues that. Whether the kernel has joined them depends on how they
- * came about. Returns false for a heap in parts that differ, which brk could not make again. */
+/* Adds a region, or merges it into the previous one if the two are adjacent and alike. The kernel merges such
+ * neighbours or not according to the calls that made them, which must not affect the hash. Returns false if the heap
+ * consists of regions that are not alike, since brk could not restore that. */
 static bool add_region(Region region, Survey *survey) {
     Region *last = survey->regions.count ? &survey->regions.items[survey->regions.count - 1] : NULL;
     bool follows = last && last->kind == region.kind;
@@ -89,7 +91,8 @@ static bool add_region(Region region, Survey *survey) {
     return !(follows && region.kind == REGION_HEAP);
 }
 
-/* Reads the first of a region's lines in smaps. Returns false if it is of a sort that an image cannot hold. */
+/* Parses a region in /proc/PID/smaps: `line` is its first line, and `details` the rest. Returns false if the region is
+ * of a sort that an image cannot hold. */
 static bool parse_region(const char *line, const char *details, Region *region) {
     char mode[5];
     int name_at = 0;
@@ -119,7 +122,7 @@ static long field_of(const char *details, const char *label) {
 static bool survey_memory(Thread *t, Address stack_pointer, bool (*may_map)(const char *path), int pagemap,
                           Survey *survey) {
     Process *p = t->process;
-    uint64_t rseq[3] = {0}; /* the area's address comes first */
+    uint64_t rseq[3] = {0}; /* the kernel's struct ptrace_rseq_configuration, which begins with the area's address */
     trace(t, GET_RSEQ_AREA, sizeof rseq, (uint64_t)rseq);
     Range ignored[IGNORED_RANGES] = {[OUR_SCRATCH_SPACE] = {p->page + SCRATCH_AT, p->page + MAPPED_SIZE},
                                      [RSEQ_AREA] = {rseq[0], rseq[0] + RSEQ_AREA_SIZE}};
@@ -159,7 +162,7 @@ bool survey_take(Thread *t, const Registers *regs, bool (*may_map)(const char *p
                             region->access, region->flags, hash_text(region->path)};
         survey->hash = hash_words(survey->hash, words, sizeof words);
     }
-    uint64_t registers[128];
+    uint64_t registers[128];                             /* room for either set */
     static const int sets[] = {NT_PRSTATUS, NT_PRFPREG}; /* the general registers, and those for floating point */
     for (size_t i = 0; i < COUNT(sets); i++) {
         struct iovec set = {registers, sizeof registers};

@@ -9,8 +9,9 @@
 
 /* A new thread whose first stop came before its parent's report of it. */
 static pid_t stopped_early;
-static Process *executing;
+static Process *executing; /* the process that `tracee_wait` is waiting for, or NULL */
 
+/* Reads the process's memory, and `poke` writes it. Both return whether all the bytes were copied. */
 bool peek(Process *p, Address from, void *to, size_t size) {
     struct iovec here = {to, size}, there = {(void *)from, size};
     return !p->dead && process_vm_readv(p->pid, &here, 1, &there, 1, 0) == (ssize_t)size;
@@ -31,7 +32,8 @@ void poke_code(Process *p, Address to, const void *from, size_t size) {
     if (memory >= 0) close(memory);
 }
 
-/* Reads in pieces that end with a page, because the next one may not be mapped. */
+/* Reads a path from the process. It reads at most 512 bytes at a time, and never across the end of a page, because the
+ * next page may not be mapped. */
 bool peek_path(Process *p, Address from, char to[PATH_MAX]) {
     for (size_t done = 0, step; done < PATH_MAX; done += step) {
         step = MIN(MIN(SMALLEST_PAGE - (from + done) % SMALLEST_PAGE, PATH_MAX - done), 512);
@@ -57,6 +59,7 @@ int peek_timeval(Thread *t, Address from, Time *time) {
     return 0;
 }
 
+/* Makes a ptrace request, unless the thread is dead. */
 long trace(Thread *t, int request, uint64_t address, uint64_t data) {
     return t->state == DEAD ? -1 : syscall(SYS_ptrace, request, t->tid, address, data);
 }
@@ -72,10 +75,10 @@ void tracee_set_mask(Thread *t, Signals mask) { trace(t, PTRACE_SETSIGMASK, size
 static int next_stop(Thread *t) {
     Process *p = t->process;
     while (t->state != DEAD) {
-        /* A leader's death, and an exec, are reported only after we have reaped the other threads; and an
-         * init's death only after the other processes in its namespace.
-         * Speed: otherwise we name the thread, which spares the kernel a scan of them all. We first try that
-         * in any case, since the thread has mostly taken our processor, and stopped again by now. */
+        /* A leader's death, and an exec, are reported only after we have reaped the other threads; and an init's death
+         * only after the other processes in its namespace. Speed: otherwise we name the thread, which spares the kernel
+         * a scan of them all. Even in those cases we first poll the thread alone: it shares our processor, so it has
+         * usually run and stopped again by now. */
         bool with_others = p->is_init || (p->thread_count > 1 && (t == p->leader || p->in_exec));
         int status;
         pid_t tid = waitpid(t->tid, &status, __WALL | (with_others ? WNOHANG : 0));
@@ -102,8 +105,8 @@ int tracee_wait(Thread *t) {
     return status;
 }
 
-/* Whether the process is running now. While we wait for it we may learn of another's death, and cannot examine it
- * then. */
+/* Whether the process is running now. While we wait for its next stop we may handle the death of another process, and
+ * must not then make ptrace requests of the running one. */
 bool tracee_is_executing(Process *p) { return p == executing; }
 
 /* Resumes the thread and waits through any ticks. It is for short steps in the kernel, which must not be preempted. */

@@ -14,6 +14,7 @@ void tree_signal(int64_t id, int number, bool everyone) {
     free(targets.items);
 }
 
+/* Takes an ended process out of its tree. The client is told if it was the tree's first process, or its last. */
 void tree_lost(Process *p) {
     Tree *tree = p->tree;
     if (p == tree->first) {
@@ -27,7 +28,7 @@ void tree_lost(Process *p) {
     processes_free_later(tree);
 }
 
-/* Reports a call that cannot be kept on virtual time, or an address or command that is out of bounds. */
+/* Reports a call that cannot be kept on virtual time, or an address or command that the run is not allowed to use. */
 void event_refused(Thread *t, Refusal kind, const char *what) {
     Bytes line = read_file("/proc/%d/cmdline", t->process->pid);
     Bytes *event = event_add(EVENT_REFUSED);

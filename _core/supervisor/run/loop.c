@@ -3,6 +3,7 @@
 
 enum { TURNS_BETWEEN_POLLS = 16 }; /* so that busy threads cannot starve one whose input has come */
 
+/* Where the current request's budgets run out: a value of `counts.calls`, and a time on the real monotonic clock. */
 static uint64_t last_call;
 static Time last_real_time;
 
@@ -10,6 +11,7 @@ bool loop_out_of_calls(void) { return counts.calls >= last_call; }
 
 bool loop_out_of_real_time(void) { return last_real_time != NEVER && real_clock(CLOCK_MONOTONIC) >= last_real_time; }
 
+/* Takes the next thread to run out of the run queue. */
 static Thread *pick(void) {
     static uint64_t turns; /* counted from this instant, so that earlier or replayed turns do not affect the order */
     static Time instant;
@@ -44,7 +46,7 @@ static void wait_in_real_time(Time until) {
     move_clock(MIN(until, time_add(virtual_now, real_clock(CLOCK_MONOTONIC) - start)));
 }
 
-/* Takes one step when no thread can run. It may end the run with an event. */
+/* Takes one step when no thread can run. It may queue an event, which ends `loop_run`. */
 static void step_when_blocked(const Limits *limits) {
     sockets_notice_closes();
     if (descriptors_collect(0) || waits_retry() || descriptors_settle() || events_waiting()) return;

@@ -7,7 +7,8 @@ void serve_node(void) {
     node->has_network_files = take_number();
 }
 
-/* Switches a node on or off. The client kills its processes next, so none has a chance to react. */
+/* Switches a node on or off. The client kills its processes next, so none has a chance to react. The names of the files
+ * that lose data are added to `harmed`. */
 void put_power_switch(Bytes *harmed) {
     Node *node = node_named(take_text());
     bool on = take_number();

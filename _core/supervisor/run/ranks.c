@@ -20,6 +20,7 @@ static const struct {
              {"libucp", "ucp_worker_progress"},
              {"libfabric", NULL}};
 
+/* MOST_LOOPS is how many busy-wait loops of one rank can get a breakpoint. */
 enum { MOST_LOOPS = 8, LONGEST_LOOP = 200 /* instructions */ };
 
 typedef struct {
@@ -34,10 +35,10 @@ typedef struct {
 typedef struct Rank {
     Breakpoint breakpoints[COUNT(KNOWN) + MOST_LOOPS]; /* one for each function, and then for loops */
     size_t loops;
-    bool has_mpi;              /* a launcher has only some of the other libraries */
-    ARRAY(Range) code, shared; /* the libraries' code, and the memory that others can write */
-    uint64_t useful_calls, progress_seen;
-    uint64_t seen; /* a hash of `useful_calls` and the shared memory, at the last check */
+    bool has_mpi;                         /* a launcher has only some of the other libraries */
+    ARRAY(Range) code, shared;            /* the libraries' code, and the memory that others can write */
+    uint64_t useful_calls, progress_seen; /* the second is the value of `progress` at the last check */
+    uint64_t seen;                        /* a hash of `useful_calls` and the shared memory, at the last check */
 } Rank;
 
 static uint64_t progress; /* a progress counter for all ranks: their useful calls, and the ends of their long waits */
@@ -220,9 +221,11 @@ void rank_see_tick(Thread *t, int *status) {
         tracee_resume_and_wait(t, PTRACE_SINGLESTEP); /* so that it goes on from the same place in every run */
 }
 
+/* Mixes a page of the process's memory into `hash`. A page of zeros leaves it unchanged. */
 static uint64_t hash_of_page(Process *p, Address at, uint64_t hash) {
     uint64_t words[SMALLEST_PAGE / sizeof(uint64_t)], sum = 0;
     if (!peek(p, at, words, sizeof words)) return hash;
+    /* Each word has its own odd weight, so that changing or moving one changes the sum. */
     for (size_t i = 0; i < COUNT(words); i++) sum += words[i] * (2 * i + 1);
     return sum ? mix(hash, sum) : hash;
 }
@@ -248,15 +251,16 @@ static uint64_t hash_of_shared(Process *p) {
     return hash;
 }
 
-/* Pauses a rank that is spinning, and says whether it did. Now and then it looks whether the rank is getting
- * anywhere, since a loop of exchanges never really waits, and must not seem to be one long wait. */
+/* Pauses a rank that is spinning, and says whether it did. Now and then it checks whether the rank has made progress.
+ * Otherwise a rank that exchanges many messages, with a short spin for each, would seem to be in one long wait, and its
+ * pauses would keep growing. */
 bool rank_pause(Thread *t) {
     enum { PAUSES_A_LOOK = 32 };
     Rank *rank = t->process->rank;
     if (!spin_is_due(t)) return false;
-    /* A wait of over 200 microseconds gets a look every PAUSES_A_LOOK pauses. A long one also gets one whenever any
-     * rank has made progress. If the shared memory or the rank's count of useful calls has changed, the pauses start
-     * small again. */
+    /* A wait of over 200 microseconds is checked every PAUSES_A_LOOK pauses. One of over 10 ms is also checked whenever
+     * any rank has made progress. If the shared memory or the rank's count of useful calls has changed, the pauses
+     * start small again. */
     bool is_long = t->spun > 10 * MILLISECOND;
     if ((is_long && rank->progress_seen != progress) ||
         (t->spun > 200 * MICROSECOND && ++t->pauses % PAUSES_A_LOOK == 0)) {

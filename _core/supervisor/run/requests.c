@@ -170,13 +170,14 @@ static void hide(void) {
     layer_hide(path, node, take_number());
 }
 
-/* Begins a successful reply. These replies begin with 0, or consist of an errno. */
+/* Begins a reply with the 0 that means success. */
 static Bytes begin_reply(void) {
     Bytes reply = {0};
     put_number(&reply, 0);
     return reply;
 }
 
+/* Sends the reply. If `result` is a negated errno, that errno is sent in its place. */
 static void end_reply(Bytes *reply, int result) {
     if (result) reply->size = 0, put_number(reply, -result);
     wire_send(reply);
@@ -228,6 +229,7 @@ static void put_stats(Bytes *reply) {
     addresses_list_unreachable(reply);
 }
 
+/* Lists every process, and what each of its threads waits for. */
 static void put_waits(Bytes *message) {
     Process *p;
     LIST_EACH(p, all_processes, link) {

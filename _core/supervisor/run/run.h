@@ -16,18 +16,19 @@ Server serve_node, serve_pause_node, serve_shift_clock, serve_pause_process, ser
     serve_change_flow, serve_relay, serve_heal;
 
 /* spawn.c */
+/* `command` is the id of the command that lends a STREAM_BORROW. */
 typedef struct { StreamKind kind; const char *path; int64_t command; } Stream;
 typedef struct { int resource; uint64_t limit; } SoftLimit;
 typedef struct {
     int64_t id;
-    uint64_t key; /* of its random bytes */
+    uint64_t key;    /* with the run's seed, it keys the tree's random bytes */
     pid_t first_pid; /* of its own sequence of process ids, or 0 */
     const char *node, *cwd;
     char **argv, **env;
     Stream streams[3];
     bool foreground;
     int umask;                     /* -1 for our own */
-    ARRAY(SoftLimit) limits; /* of resources; the others are our own */
+    ARRAY(SoftLimit) limits; /* for setrlimit; any limit not listed is inherited from the supervisor */
 } Spawn;
 void spawn_start(void);
 int tree_spawn(const Spawn *spawn, const char **culprit);

@@ -21,6 +21,7 @@ static int open_file(const Stream *stream, Tree *tree) {
     return fd;
 }
 
+/* Opens the standard stream with this number, given those `opened` before it. Returns a descriptor, or sets errno. */
 static int open_stream(const Spawn *spawn, int number, const int opened[3], Tree *tree) {
     const Stream *stream = &spawn->streams[number];
     int lent = command_stream(stream->command, number);
@@ -43,6 +44,7 @@ static int open_stream(const Spawn *spawn, int number, const int opened[3], Tree
 
 static void close_all_but_streams(void) {
     if (!syscall(NR_close_range, 3, ~0U, 0)) return;
+    /* Without close_range, close them one by one. The limit can be huge, so stop at 65536. */
     for (rlim_t fd = 3; fd < MIN(callers_file_limit.rlim_max, 65536); fd++) close((int)fd);
 }
 
@@ -63,7 +65,8 @@ static void inherit_limits(const Spawn *spawn) {
     }
 }
 
-/* Runs in the new process. Until its first stop, it reports a failure by exiting with the errno. */
+/* Runs in the new process, and execs the tree's program. A byte arrives on the pipe `traced` once we have attached.
+ * Until its first stop, it reports a failure by exiting with the errno. */
 static _Noreturn void become(const Spawn *spawn, int folder, const int streams[3], int traced) {
     cycle_counter_trap(false); /* no tracer could emulate a reading yet */
     for (int number = 1; number < NSIG; number++) signal(number, SIG_DFL);

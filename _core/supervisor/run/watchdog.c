@@ -8,8 +8,11 @@ enum { TICK_MICROSECONDS = 50000 };
 
 Time cpu_slice;
 
+/* `held_signal` is a Ctrl-C or Ctrl-\ that is being held back (see `watchdog_holds_back`), or 0. `ticks_held` counts
+ * the signals that we have had since, that one included. */
 static volatile sig_atomic_t ticked, suspended, held_signal, ticks_held;
 
+/* The handler of the timer's SIGALRM, and of every other signal that the supervisor survives. */
 static void note_tick(int number, siginfo_t *info, void *context) {
     (void)context;
     if ((number == SIGINT || number == SIGQUIT) && info->si_code == SI_KERNEL) held_signal = number;
@@ -36,8 +39,8 @@ void watchdog_start(void) {
     sigprocmask(SIG_SETMASK, &none, NULL);
 }
 
-/* Starts or stops the tick. The time to the next one carries over, so that many short runs are watched like one long
- * one. */
+/* Starts or stops the tick. The time to the next one carries over, so that many short requests to run are watched like
+ * one long one. */
 void watchdog_enable(bool on) {
     static struct itimerval kept = {{0, TICK_MICROSECONDS}, {0, TICK_MICROSECONDS}};
     /* A time of 0 would turn the timer off. */
@@ -49,8 +52,9 @@ void watchdog_enable(bool on) {
 
 static bool shares_our_terminal(Process *p) { return p->tree->foreground && getpgid(p->pid) == getpgrp(); }
 
-/* Ctrl-C is held back until all threads are blocked, or for two ticks. In real life it nearly always finds a polling
- * script asleep. Here it would often find the script's child just ending, and then bash ignores it. */
+/* Whether this signal must be kept from the process for now. Ctrl-C is held back until all threads are blocked, or for
+ * two ticks. In real life it nearly always finds a polling script asleep. Here it would often find the script's child
+ * just ending, and then bash ignores it. */
 bool watchdog_holds_back(Process *p, int number) { return number == held_signal && shares_our_terminal(p); }
 
 /* Sends the signal that was held back. Returns whether there was one. */

@@ -35,22 +35,22 @@ typedef struct {
     uint64_t args[6]; /* as the program gave them */
     bool open;        /* its handler has not finished with it */
     bool performed;   /* the thread is stopped after the call, and not before it */
-    bool waited;
+    bool waited; /* the thread has been parked in this call at least once */
     bool woken;       /* by a futex wake */
-    bool disk_only;   /* left out of the digest, and counted apart in turn.c: mostly calls on files (see digest.c) */
+    bool disk_only;   /* mostly a call on files: run/digest.c leaves it out, and run/turn.c counts it separately */
     bool timed;       /* `deadline` has been worked out */
     Time deadline;
     bool by_date;     /* the deadline is a wall-clock time, so it moves when that clock is shifted */
     size_t done;      /* bytes transferred so far */
-    Answer answers[FILE_OPS];
+    Answer answers[FILE_OPS]; /* the client's answers about this call, by FileOp: see fs/watch.c */
     void *state;                  /* anything else that the handler keeps */
     void (*release)(void *state); /* frees that when the call ends or the thread dies */
 } Call;
 
 /* Which signals end a wait. */
 typedef enum {
-    ANY_SIGNAL,    /* also ignored ones, after which the kernel restarts the call unseen */
-    ACTING_SIGNAL, /* those that run a handler or kill: the call cannot be restarted */
+    ANY_SIGNAL,    /* even an ignored one, after which the kernel silently restarts the call */
+    ACTING_SIGNAL, /* only one that runs a handler, stops or kills; for a call that cannot be restarted */
     FATAL_SIGNAL,
     NO_SIGNAL
 } EndedBy;
@@ -61,11 +61,11 @@ typedef struct {
     void (*cancel)(Thread *t); /* takes the thread out of whatever would wake it, however the wait ends */
     EndedBy ended_by;
     int restart;               /* the call's result if a signal ends it; by default ERESTARTSYS */
-    Address mask;              /* of the signal mask that the call puts in force, if any */
+    Address mask;              /* where the process keeps the signal mask that the call puts in force, or 0 */
     Signals accepts;           /* blocked signals that end the wait all the same: sigwait */
     bool child;                /* wake it when a child ends, stops or continues */
     bool retry;                /* nothing announces its end: try again whenever something else has run */
-    bool is_question;          /* a question to the client, which must not change the schedule */
+    bool is_question;          /* it waits for the client's answer, which must not change the order of threads */
     bool outside;              /* its end comes from outside the run, in real time */
 } Wait;
 
@@ -89,7 +89,7 @@ struct Thread {
 
     Registers regs;   /* at the start of its latest call */
     Call call;
-    Call interrupted; /* what restart_syscall goes on with */
+    Call interrupted; /* a timed call that a signal interrupted, for restart_syscall to resume */
     int deliver;      /* the signal to pass on when it resumes */
 
     Wait wait;
@@ -108,16 +108,17 @@ struct Thread {
 
     int idle_polls;     /* calls that found nothing, since it last waited or paused */
     Time spun;          /* virtual time paused for spinning, since it last waited */
-    unsigned pauses;    /* how often it has been paused as an MPI rank */
+    unsigned pauses;    /* counts its pauses as a waiting MPI rank: see run/ranks.c */
     int cycle_readings; /* readings of the cycle counter since its last call, other than sched_yield */
-    uint64_t last_path;
-    struct File *source, *bytecode; /* see fs/bytecode.c */
+    uint64_t last_path; /* a hash of the last path that it looked up: see spin.c */
+    struct File *source, *bytecode; /* the .py and .pyc files of an import under way: see fs/bytecode.c */
     int same_path;      /* how many look-ups in a row had the hash `last_path` */
 
     LINK(Thread) sibling, retrying, bucket;
 };
 
-/* An intervention is a moment at which real time decided something, so that the run may not repeat. */
+/* Totals for the run: system calls that stopped, jumps of the clock, and interventions. An intervention is a moment at
+ * which real time decided something, so that the run may not repeat. */
 typedef struct { uint64_t calls, jumps, interventions; } Counts;
 extern Counts counts;
 

@@ -8,9 +8,9 @@
 #include "scheduling/scheduling.h"
 
 enum {
-    POLLS_A_PAUSE = 8,
-    LOOKUPS_BEFORE_POLLING = 16, /* look-ups of one path in a row */
-    CALLS_BEFORE_CREEP = 200000
+    POLLS_A_PAUSE = 8,           /* a thread is paused after this many polls that found nothing */
+    LOOKUPS_BEFORE_POLLING = 16, /* after this many look-ups of one path in a row, each counts as a poll */
+    CALLS_BEFORE_CREEP = 200000  /* after this many calls without a jump, each adds CREEP_A_CALL to the clock */
 };
 #define CREEP_A_CALL (50 * MICROSECOND)
 
@@ -33,6 +33,7 @@ uint64_t spin_cycles(Thread *t) {
     return (uint64_t)32 << t->cycle_readings / READINGS_A_DOUBLING;
 }
 
+/* Whether the thread has polled in vain often enough to be paused. */
 bool spin_is_due(const Thread *t) { return t->idle_polls >= POLLS_A_PAUSE; }
 
 void spin_make_due(Thread *t) { t->idle_polls = POLLS_A_PAUSE; }

@@ -45,8 +45,8 @@ void wake(Thread *t) {
     schedule_add(t);
 }
 
-/* Wakes a thread to run before any other. A file operation that is permitted at once then leaves the
- * order of the run as it would be without a watch. */
+/* Wakes a thread to run before any other. A file operation that is permitted at once then leaves the order of the run
+ * as it would be had fs/watch.c not asked the client about it. */
 void wake_first(Thread *t) {
     if (t->state != PARKED) return;
     unpark(t);

@@ -23,6 +23,7 @@ static bool counts_cpu_time(clockid_t clock) {
 /* Linux has no clock with the id 10. */
 bool clock_is_virtual(clockid_t clock) { return !counts_cpu_time(clock) && clock <= CLOCK_TAI && clock != 10; }
 
+/* What the clock showed at virtual time 0, allowing for any shift of the node's wall clock. */
 static Time clock_start(Thread *t, clockid_t clock) {
     return tells_date(clock) ? clock_epoch + t->process->tree->node->clock_shift : UPTIME_AT_START;
 }
@@ -33,7 +34,7 @@ Time clock_to_virtual(Thread *t, clockid_t clock, Time reading) {
     return reading == NEVER ? NEVER : reading - clock_start(t, clock);
 }
 
-/* Where the node's latest step puts a deadline that was given as a date. */
+/* The new virtual time of a deadline that was given as a date, after the latest jump of the node's wall clock. */
 Time clock_after_step(const Node *node, Time deadline) {
     return deadline == NEVER ? NEVER : MAX(time_add(deadline, -node->clock_step), virtual_now);
 }
@@ -60,6 +61,7 @@ static Time read_clock(Thread *t, clockid_t clock) {
     return time_add(clock_start(t, clock), vdso_take_reading(t->process));
 }
 
+/* Ends the call with `result`, after copying the data to `to` unless that is NULL. */
 static HandlerResult give(Thread *t, Address to, const void *data, size_t size, long result) {
     return call_return(t, !to || poke(t->process, to, data, size) ? result : -EFAULT);
 }

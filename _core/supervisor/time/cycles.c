@@ -28,6 +28,7 @@ static bool is_loaders_code(Process *p, Address offset) {
     return false;
 }
 
+/* Remembers the instruction at this address, which has read the counter, if it is in the dynamic loader. */
 static void note_reading(Process *p, Address at) {
     Reading reading = {.offset = at - p->loader};
     if (readings.count == MOST_READINGS || !is_loaders_code(p, reading.offset) ||

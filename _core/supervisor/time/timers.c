@@ -55,6 +55,7 @@ static void forget(Process *p) {
 
 static void expire(void *owner);
 
+/* Moves the process's timers that were set to a date, after its node's wall clock has jumped. */
 static void follow_clock(Process *p) {
     Timer *timer;
     LIST_EACH(timer, timers, link)

@@ -4,9 +4,10 @@
 #define ARCH_AUDIT AUDIT_ARCH_AARCH64
 #define ARCH_ELF_MACHINE EM_AARCH64
 #define ARCH_ENTRY_POINT
-#define ARCH_SEES_NEW_CODE 0    /* the instruction cache must be told of writes to memory */
-#define ARCH_VECTOR_REGISTERS 0 /* no one set has the rest of a thread's state, so image.c saves nothing */
-#define BREAKPOINT 0xd4200000   /* brk #0 */
+#define ARCH_SEES_NEW_CODE 0 /* the instruction cache must be told of writes to memory */
+/* No single ptrace register set has all that `Registers` lacks, so no image of a process is saved. */
+#define ARCH_VECTOR_REGISTERS 0
+#define BREAKPOINT 0xd4200000 /* brk #0 */
 #define BREAKPOINT_MASK 0xffffffff
 #define PAST_BREAKPOINT 0
 
@@ -77,7 +78,7 @@ enum {
     SYS_vfork,
 };
 
-/* Makes a call without the C library. `mark` (see CALL_MARK) is its sixth argument, and the two before are 0. */
+/* Makes a call without the C library. `mark` (see CALL_MARK) is its sixth argument, and the fourth and fifth are 0. */
 static inline long marked_call(long number, long a, long b, long c, long mark) {
     register long x8 __asm__("x8") = number, x0 __asm__("x0") = a, x1 __asm__("x1") = b, x2 __asm__("x2") = c,
                      x3 __asm__("x3") = 0, x4 __asm__("x4") = 0, x5 __asm__("x5") = mark;

@@ -2,9 +2,9 @@
 #include "arch/arch.h"
 
 /* clang-format off */
-/* Bit n of the two masks stands for clock n: the clocks that we simulate, and among them those that tell the date. The
- * offsets 8 to 56 lead to the fields of `Clock` in time/vdso.c. Each `syscall` makes the real call that its function
- * stands for. */
+/* Bit n of a mask stands for the clock with id n: 0xbf3 has the clocks that we simulate, and 0x921 those of them that
+ * tell the date. The offsets 8 to 56 lead to the fields of `Clock` in time/vdso.c. Each `syscall` makes the real call
+ * that its function stands for. */
 __asm__(".pushsection .rodata\n"
         ".globl vdso_start, vdso_end\n"
         "vdso_start:\n"

@@ -42,7 +42,7 @@
 #define SYS_rseq 334
 #endif
 
-/* Makes a call without the C library. `mark` (see CALL_MARK) is its sixth argument, and the two before are 0. */
+/* Makes a call without the C library. `mark` (see CALL_MARK) is its sixth argument, and the fourth and fifth are 0. */
 static inline long marked_call(long number, long a, long b, long c, long mark) {
     register long fourth __asm__("r10") = 0, fifth __asm__("r8") = 0, sixth __asm__("r9") = mark;
     __asm__ volatile("syscall"
