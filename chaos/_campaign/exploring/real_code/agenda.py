@@ -1,4 +1,4 @@
-"""Which faults a search of real code tries next."""
+"""Decides the order in which the search of real code tries its fault injections."""
 
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -17,10 +17,13 @@ from chaos._engine.fault_templates import FaultTemplate, Priority
 
 
 class Agenda:
-    """Tries each fault template once. Then other injection points alternate with faults during a recovery.
+    """The queue of injections to try, reordered by feedback from the runs.
 
-    `templates` are pairs of a site and a template, and `queries` the sites that only answer questions.
-    A family is the injections that differ only in their time.
+    A family is a list of injections that differ only in their time. The attribute `first` holds the first
+    round, which tries each family that is not of low priority. `later()` then alternates between the
+    remaining injections and pairs of faults, in which the second strikes during recovery from the first.
+
+    `templates` are pairs of a site and a fault template. `queries` are the read-only sites, such as `squeue`.
     """
 
     def __init__(
@@ -28,32 +31,35 @@ class Agenda:
     ) -> None:
         self._templates, self._queries, self._baseline = templates, queries, baseline
         self._behaviour = set(baseline.behaviour)
-        # For each run that survived in a new way, the pairs of its fault and a second one that are still to
-        # try.
+        # One queue for each run that survived its fault and showed new behaviour. It holds the untried pairs
+        # of that fault and a second one.
         self._recoveries: deque[deque[Injections]] = deque()
-        # The templates that led to new behaviour, and where.
+        # The templates that led to new behaviour, each with the site of its injection point.
         self._productive: list[tuple[FaultTemplate, str]] = []
         ordered = [order_within(one, seed) for one in families(templates, baseline.points, baseline.end_ns)]
         self.untried = [family[0] for family in ordered]  # the first of each family, until it has been run
         self._families = ordered
-        self._given: set[str] = set()
+        self._issued: set[str] = set()  # the repr of each list of faults that has been handed out
         firsts = first_round([family[: first_tries(family)] for family in ordered])
         self.first: list[Injections] = list(filter(self._is_new, ((one,) for one in firsts)))
         self._queues = [family[first_tries(family) :] for family in ordered]
 
     def _is_new(self, injections: Injections) -> bool:
-        """Whether these faults are not a duplicate: two templates can produce identical faults."""
-        if (faults := repr([one.faults() for one in injections])) in self._given:
+        """Whether these faults have not been handed out yet. Two templates can produce identical faults."""
+        if (faults := repr([one.faults() for one in injections])) in self._issued:
             self.note_run(injections)
             return False
-        self._given.add(faults)
+        self._issued.add(faults)
         return True
 
     def later(self) -> Iterator[Injections]:
         return filter(self._is_new, self._rounds())
 
     def _rounds(self) -> Iterator[Injections]:
-        """Yields rounds in which each family has a turn: the untried first, then those with new behaviour."""
+        """Yields one injection from each family in turn, with a pair from `_recoveries` before each.
+
+        In each round, untried families come first, and then those whose template has led to new behaviour.
+        """
         while any(self._queues) or self._recoveries:
             waiting = [queue for queue in self._queues if queue]
             waiting.sort(key=lambda queue: (queue[0].template, queue[0].at.site) not in self._productive)
@@ -100,6 +106,7 @@ class Agenda:
             if family[0].template.priority is not Priority.LATE
             and not (family[0].site == first.site and first.length_s)
         ]
+        # Alternate between the sites, starting with those that are not queries.
         by_site: dict[str, list[Injection]] = {}
         for injection in sorted(seconds, key=lambda one: (one.at.site in self._queries, one.at.time_ns)):
             by_site.setdefault(injection.at.site, []).append(injection)

@@ -1,4 +1,4 @@
-"""The severity of a failure of real code, and where in the code it happened."""
+"""Classifies a failure of real code by severity, and finds its source location in the program's output."""
 
 import itertools
 import re
@@ -18,12 +18,13 @@ _OTHER_PLACES = (
 _TRACEBACK = "Traceback (most recent call last):"
 _CHAINED = re.compile(r"(the following exception|another exception occurred):\s*$")
 _STANDARD_LIBRARY = re.compile(r"/lib/python3\.\w+/(?!\w+-packages/)|^<")
-# These are bugs in the code: nobody raises them on purpose to report that work has failed.
+# Exception types that indicate a bug: nobody raises them on purpose to report that work has failed.
 _UNINTENDED = re.compile(
     r"(Attribute|EOF|Index|JSONDecode|Key|Name|Recursion|Type|UnboundLocal|Unpickling|Value|ZeroDivision)Error"
     r"|StopIteration"
 )
-# The lines to keep: of a traceback, of the one that it wraps, and after the line that names the exception.
+# The most lines to keep of a traceback, of the earlier traceback that it is chained to, and of the output
+# after the line that names the exception.
 _MOST_LINES, _MOST_WRAPPED, _MOST_AFTER = 30, 6, 4
 
 
@@ -59,7 +60,8 @@ class Diagnosis(NamedTuple):
 def diagnose(probe: Probe, baseline: Probe, was_killed: bool) -> Diagnosis:
     """Diagnoses a run that violated some check, by comparing it with its `baseline`.
 
-    A command that `was_killed`, and then declines to resume, is not to blame for the jobs of its first start.
+    `was_killed` says that a fault killed the command and restarted it. If it then refuses to resume, the jobs
+    left over from before the kill are not counted against it.
     """
     place, error, words = _traceback(probe.last_words, baseline.last_words) or _last_lines(probe)
     violated, has_finished = probe.run.violated, probe.ending == Ending.FINISHED
@@ -69,6 +71,8 @@ def diagnose(probe: Probe, baseline: Probe, was_killed: bool) -> Diagnosis:
         ending = "crashes" if error else "gives up" if words else "stops without a word"
     else:
         ending = "hangs"
+    # The first match wins. `truthful` checks the code's claims of success and failure against what happened;
+    # `only_underclaims` means that the only false claims were of failure.
     if "truthful" in violated and not probe.only_underclaims:
         severity, symptom = "wrong-result", "reports success, and the result is wrong or missing"
     elif has_finished and "nothing-lost" in violated and not (probe.is_detached or "truthful" in violated):
@@ -110,6 +114,7 @@ def _traceback(text: str, usual: str) -> tuple[str, str, str] | None:
     if error:  # the message may have several lines, but a log may also go on after it
         ends = [number for number, line in enumerate(lines) if line.strip() == error[0].strip()]
         lines = lines[: ends[0] + 1 + _MOST_AFTER] if ends else lines
+    # The first line and the ellipsis count as two of the `_MOST_LINES`.
     kept = lines if len(lines) <= _MOST_LINES else [lines[0], "  ...", *lines[2 - _MOST_LINES :]]
     return _place(theirs[-1]), error[1].rpartition(".")[2] if error else "error", "\n".join(kept)
 

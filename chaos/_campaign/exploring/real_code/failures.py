@@ -22,13 +22,14 @@ class Failure(NamedTuple):
 
     @property
     def cause(self) -> Cause:
-        """The cause: where the code raised an error, or else how it ended and what it saw of the fault."""
+        """The key for grouping: where the code raised an error, or else its symptom and the fault's marks."""
         found, last, ending = self.diagnosis, self.injections[-1], self.probe.ending
         if found.error and ending != Ending.FINISHED:  # otherwise the error was only logged
             return Cause(f"raises {found.error} at {found.place}, from {found.root}", frozenset())
         # Whether a program that stops leaves jobs behind depends on the timing, and not on the cause.
         symptom = "stops" if ending == Ending.ABORTED else found.severity
-        # A template with policies kills the command and resumes it. Only their output tells such runs apart.
+        # A template with policies kills the command and restarts it. If the restart then stops, only its last
+        # line of output can distinguish one cause from another.
         if last.template.policies and ending == Ending.ABORTED:
             symptom = f"stops {found.last_line}".strip()
         return Cause(symptom, self._marks(last))
@@ -53,10 +54,10 @@ class Failure(NamedTuple):
 
     @property
     def is_common(self) -> bool:
-        """Whether a bare `sbatch --wait` fails in the same way, so that this says little about the code.
+        """Whether even a plain `sbatch --wait` has this flaw, so that it says little about the code.
 
-        That command stops if its submission fails, perhaps with a job left behind, and submits again if
-        resumed.
+        That command has two such flaws. It stops if its submission fails, perhaps leaving a job behind. And
+        if it is killed and restarted, it submits the job again.
         """
         (last, *others), found = reversed(self.injections), self.diagnosis
         if others or found.severity in ("wrong-result", "hang"):
@@ -77,8 +78,8 @@ class Failure(NamedTuple):
 class FailureGroup:
     """The failures that have one cause. It becomes one finding."""
 
-    cause: Cause  # the narrowest cause among its failures
-    best: Failure
+    cause: Cause  # the cause with the fewest marks, which explains every failure in the group
+    best: Failure  # the example to report: the first by `Failure.order`
     descriptions: list[str] = field(default_factory=list)  # of each failure's last injection
     survives_s: int | None = None  # the longest that the last fault can last and do no harm; 0: not at all
     is_shrunk: bool = False

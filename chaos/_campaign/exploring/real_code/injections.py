@@ -1,4 +1,10 @@
-"""An injection applies a fault template to one recorded operation. This module lists and orders them."""
+"""Builds the fault injections that `explore` tries on real code, and decides their order.
+
+An injection applies a fault template to an injection point, which is an operation recorded in an earlier run.
+`FaultTemplate`, `InjectionPoint` and `Aim` are defined in _engine/fault_templates.py. An operation may take
+no virtual time, so a kill that must land inside it comes with a "hold": a delay that keeps the operation in
+progress.
+"""
 
 import glob
 import itertools
@@ -20,9 +26,8 @@ from chaos._units import SECOND_NS, format_duration
 
 Thing = TypeVar("Thing")
 _HELD_NS = 10 * SECOND_NS  # an operation is held up this long, so that a kill can come in the middle of it
-_HELD_BRIEFLY_NS = (
-    SECOND_NS // 100
-)  # shorter at a `BETWEEN_EFFECTS`, so that the code's own timeouts do not fire
+# The hold for a kill between two side effects. It is short, so that the code's own timeouts do not fire.
+_HELD_BRIEFLY_NS = SECOND_NS // 100
 _TRIP_NS = SECOND_NS // 1000  # the one-way latency added to a connection, so that a fault can land within it
 
 
@@ -47,12 +52,14 @@ class Injection(NamedTuple):
 
     @property
     def full_description(self) -> str:
-        """The description, which for HTTP names only a sort of request, with the one that is struck."""
+        """The description, plus the particular request for an HTTP fault, which otherwise names only its
+        type.
+        """
         return self.description + (self.at.where if self.site == "http" else "")
 
     @property
     def subject(self) -> str:
-        """The description without its length."""
+        """The description without the fault's duration."""
         field, value = self.value or ("", "")
         return self.template.description.format(**self.at._asdict(), field=field, value=value)
 
@@ -61,10 +68,7 @@ class Injection(NamedTuple):
         return str(self.template.fault["effect"])
 
     def faults(self) -> list[Table]:
-        """The faults, as in a scenario file.
-
-        The first is the template's; others delay its target operation.
-        """
+        """The injection as fault tables for a scenario: the template's fault, and then any holds."""
         at, template = self.at, self.template
         # Round down to a millisecond, so that the window is easier to read.
         if at.site.startswith("command."):
@@ -90,12 +94,13 @@ class Injection(NamedTuple):
         holds, later_ns = self._holds()
         if template.aim is Aim.KILL:
             return [fault | {"during": _window(at.time_ns + later_ns)}, *holds]
+        # The remaining aim is `Aim.INSIDE`: the fault strikes at an offset into one attempt of one job.
         assert at.job is not None
         into = _exact(at.time_ns + later_ns - at.job.start_ns)
         return [fault | {"items": [at.job.number], "attempts": [at.job.attempt], "into": into}, *holds]
 
     def _holds(self) -> tuple[list[Table], int]:
-        """Any delay that keeps the operation open for a kill, and how much later the kill must then come."""
+        """Returns the holds that a kill needs, and the nanoseconds from the injection point to the kill."""
         at, holding = self.at, self.template.holding
         if at.site == "network":
             return self._holds_on_link()
@@ -112,10 +117,11 @@ class Injection(NamedTuple):
         ], held_ns // 2
 
     def _holds_on_link(self) -> tuple[list[Table], int]:
-        """Delays a connection that takes no virtual time, so that a fault can follow its handshake."""
+        """As `_holds`, for a point on the network, where sending otherwise takes no virtual time."""
         at, holds, later_ns = self.at, [], 0
-        # `held_at` marks data sent at the same instant as the connection's first. The client's side is then
-        # delayed by one trip, and the fault comes after one and a half.
+        # Here `held_at` means that the data was sent at the same instant as the connection's first data. To
+        # separate the two, the client's packets are delayed by `_TRIP_NS`, and the fault comes after 1.5
+        # times that.
         if at.held_at:
             client, server = (at.node, at.peer) if at.is_from_client else (at.peer, at.node)
             holds.append(_one_way(client, server, at.time_ns) | {"effect": "delay", "by": _exact(_TRIP_NS)})
@@ -132,6 +138,7 @@ class Injection(NamedTuple):
         return {} if self.at.path is None else {"paths": [glob.escape(self.at.path)]}
 
     def _select_operation(self, within_ns: int = SECOND_NS) -> Table:
+        """Fault keys that select the point's operation: by its visit number, or else by a time window."""
         at = self.at
         return self._select_file() | (
             {"nth": [at.nth]} if at.nth else {"during": _window(at.time_ns, within_ns)}
@@ -154,6 +161,7 @@ def _window(start_ns: int, length_ns: int = SECOND_NS) -> list[str]:
 
 
 def _one_way(sender: str, receiver: str, start_ns: int) -> Table:
+    """Fault keys that select the traffic in one direction, for a short time from `start_ns`."""
     window = _window(start_ns, 2 * _HELD_BRIEFLY_NS)
     return {"site": "network", "from": [sender], "to": [receiver], "one_way": True, "during": window}
 
@@ -168,6 +176,7 @@ def families(
     for site, template in templates:
         found: dict[object, list[Injection]] = {}
         length_s = template.length_s if template.aim in (Aim.OUTAGE, Aim.SLOW, Aim.LAG) else 0
+        # Cap the duration at a third of the baseline's, or 2 s if that is more, so that it ends mid-run.
         if template.ends_within_run:
             length_s = min(length_s, max(length_ns // SECOND_NS // 3, 2))
         for at in points:
@@ -175,10 +184,12 @@ def families(
                 for value in at.values if template.takes_values else (None,):
                     key = (at.site, value, at.family or _file_class(at))
                     found.setdefault(key, []).append(Injection(site, template, at, length_s, value))
+        # A lag delays every operation at the site, whatever its point, so one family is enough.
         yield from list(found.values())[:1] if template.aim is Aim.LAG else found.values()
 
 
 def _suits(site: str, template: FaultTemplate, at: InjectionPoint) -> bool:
+    """Whether the template, which belongs to `site`, may be applied at the injection point."""
     return (
         any(covers(pattern, at.site) for pattern in template.points_at or (site,))
         and not (at.path or "").endswith(template.spares)
@@ -190,7 +201,11 @@ def _suits(site: str, template: FaultTemplate, at: InjectionPoint) -> bool:
 
 
 def _file_class(at: InjectionPoint) -> str:
-    """The class of the point's file. Each top-level file is its own class: it likely has its own code."""
+    """A key that splits the points on files into families.
+
+    All files in subfolders share the key "/". Each top-level file has its own, since separate code probably
+    handles it. Other points, and those in jobs or between side effects, are not split.
+    """
     if at.path is None or at.in_job or at.site == BETWEEN_EFFECTS:
         return ""
     return "/" if "/" in at.path else masked(at.path)
@@ -216,7 +231,11 @@ def order_within(family: list[Injection], seed: int) -> list[Injection]:
 
 
 def first_tries(ordered: Sequence[Injection]) -> int:
-    """How many of a family's members are tried in the first round: no two of one group, if it has groups."""
+    """How many injections of an ordered family are tried in the first round.
+
+    This is the template's `tries`, but at most one for each group of similar points. That cap does not apply
+    if the fault's effect is random, or the points have no groups.
+    """
     template, groups = ordered[0].template, {one.at.group for one in ordered}
     if template.priority is Priority.LATE:
         return 0

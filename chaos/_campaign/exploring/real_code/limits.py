@@ -1,4 +1,9 @@
-"""How long a search lets one run of real code go on, so that no single run can use up its budget."""
+"""Limits on one run of real code during a search, so that no single run can use up the budget.
+
+A run is limited in virtual time, in system calls without progress, and in real time. Its first limit on
+virtual time is provisional. A run that reaches it is "cut short", and may be repeated "in full": under only
+the scenario's own time limit, and with larger allowances of calls and real time.
+"""
 
 import math
 from typing import NamedTuple
@@ -11,14 +16,17 @@ _MINUTE_NS = 60 * SECOND_NS
 # A run is cut short at _SLOWEST times the baseline's length, plus twice its outages, plus _SPARE_S. That is
 # not a verdict: it only spares most runs the long wait that it takes to show a hang.
 _SLOWEST, _SPARE_S = 3, 1800
-# A run is stopped after twice the baseline's calls plus this many (about ten seconds) without progress.
+# A run is stopped once it has made, without progress, twice the baseline's system calls plus this many (which
+# take about ten seconds).
 _SPARE_CALLS = 400_000
 # Code that only computes makes no calls. It is given up after _REAL_TIMES the baseline's real time, plus
 # _REAL_SPARE_S.
 _REAL_TIMES, _REAL_SPARE_S = 10, 30
-_IN_FULL = 2  # times as many calls and as much real time, for a run that is made in full
-_MUCH_FURTHER = 3  # a run that was cut short is made in full only if it can then go this many times as far
-_SHARE_OF_TIME = 1 / 4  # of --time, that one run may take
+# A run in full gets this many times the usual allowance of system calls and real time.
+_IN_FULL = 2
+# A run that was cut short is repeated only if the repeat can afford this many times its extra calls.
+_MUCH_FURTHER = 3
+_SHARE_OF_TIME = 1 / 4  # the fraction of --time that one run may take
 
 
 class Limits(NamedTuple):
@@ -47,12 +55,14 @@ class Limits(NamedTuple):
         return not self.is_full(injections) and tried.end_ns >= (self.time_ns(injections, False) or math.inf)
 
     def can_go_much_further(self, cut: Probe) -> bool:
-        """Whether a full run's budget of calls would take it much further than the run that was `cut`."""
+        """Whether repeating the short run `cut` in full would get far enough to be worth its cost."""
         return (cut.calls - self.baseline.calls) * _MUCH_FURTHER <= self.idle_calls(in_full=True)
 
     def idle_calls(self, in_full: bool) -> int:
+        """The number of system calls that a run may make without progress."""
         return (2 * self.baseline.calls + _SPARE_CALLS) * (_IN_FULL if in_full else 1)
 
     def real_s(self, in_full: bool) -> float:
+        """The real seconds that a run may take. --time never lowers this below twice the baseline's."""
         usual_s = (_REAL_TIMES * self.baseline.took_s + _REAL_SPARE_S) * (_IN_FULL if in_full else 1)
         return min(usual_s, max((self.budget_s or math.inf) * _SHARE_OF_TIME, 2 * self.baseline.took_s))

@@ -1,4 +1,4 @@
-"""One run of real code, and what a search learns from it: when it did what, and how it ended."""
+"""Runs one case of real code, and extracts what the search needs: injection points, coverage and ending."""
 
 import itertools
 import time
@@ -17,8 +17,8 @@ from chaos._engine.plan import Plan, Watch
 from chaos._scenario.scenario import Variant
 from chaos._settings import Table
 
-# How many points are kept of each group of similar ones; the same for a group at `BETWEEN_EFFECTS`; and how
-# many groups are kept.
+# Caps on the injection points that are kept: the points in a group of similar ones, the points in a group
+# that lies between two side effects (the pseudo-site `BETWEEN_EFFECTS`), and the number of groups.
 _MOST_POINTS, _MOST_BETWEEN_EFFECTS, _MOST_GROUPS = 24, 5, 500
 
 
@@ -35,21 +35,21 @@ class RealCase(Case, frozen=True, kw_only=True):
 
 
 class Probe(Trial, kw_only=True):
-    """A trial, with its injection points and with what tells its failure from others."""
+    """A trial of real code, with its injection points and the details needed to diagnose a failure."""
 
-    ending: int
-    last_words: str
+    ending: int  # an `Ending`
+    last_words: str  # the code's traceback, or else the end of its output
     only_underclaims: bool  # if it broke `truthful`, then only by reporting done work as failed
-    is_detached: bool = False  # it only submits its jobs, so it claims nothing of how they end
+    is_detached: bool = False  # the code submits jobs and exits, without reporting how they end
     points: list[InjectionPoint]
-    behaviour: list[str]  # features, as for a fuzzer's coverage: a run with a new one is explored further
+    behaviour: list[str]  # coverage features, as in a fuzzer: a run with a new one is explored further
     took_s: float
     # These three are as in `Outcome`.
     calls: int = 0
     is_too_costly: bool = False
     is_approximate: bool = False
-    # 0, unless the run was cut short and it cost too much to run it to its end. Then this is the latest
-    # virtual time at which it was seen still going: its own end, or that of a longer run of the same case.
+    # Normally 0. If the run was cut short (see limits.py) and was too costly to finish, this is the latest
+    # virtual time at which the code was seen still running, in this run or a longer one of the same case.
     followed_ns: int = 0
 
 
@@ -65,7 +65,7 @@ def probe(variant: Variant, case: RealCase, watch: Watch) -> Probe:
         last_words=outcome.last_words,
         only_underclaims="truthful" not in outcome.judged and not outcome.count(_is_overclaimed)[0],
         is_detached=outcome.is_detached or "truthful" in trial.run.not_judged,
-        points=_thinned([*_site_points(outcome, operations), *_own_points(outcome)]),
+        points=_thinned([*_site_points(outcome, operations), *_kind_points(outcome)]),
         behaviour=sorted(set(_behaviour(outcome, operations))),
         took_s=time.monotonic() - began,
         calls=outcome.calls,
@@ -81,11 +81,11 @@ def _is_overclaimed(state: int) -> bool:
 
 
 class _Operation(NamedTuple):
-    """The start of an attempt at a site that is not a file's.
+    """The start of an attempt, at any site other than the `file.*` sites.
 
-    A query only asks for a value, as `squeue` does: its site has a payload, and is not the items' main work.
-    `phase` counts the starts, replies and errors so far of all other such attempts, so the polls between two
-    of those share a phase.
+    A query is a read-only request, such as `squeue`: its site has a payload, and is not the items' main work.
+    `phase` counts the starts, replies and errors so far at all sites that are not queries. So consecutive
+    polls share a phase if nothing else happens between them.
     """
 
     point: InjectionPoint
@@ -106,9 +106,11 @@ def _operations(outcome: Outcome, plan: Plan) -> Iterator[_Operation]:
 
 
 def _site_points(outcome: Outcome, operations: list[_Operation]) -> Iterator[InjectionPoint]:
-    """One injection point for each site, phase and set of `values`, so that identical polls count once.
+    """Injection points from the trace: one for each site, phase and reply, so identical polls count once.
 
-    A site is left out if the kind lists points without `values` there, which `_own_points` gives.
+    The kind of system also lists points, in `outcome.injection_points`. Those with `values` (ways to alter a
+    command's reply) are merged into the points here. Those without replace all of their site's points from
+    the trace, and `_kind_points` yields them.
     """
     values = {(point.time_ns, point.site): point.values for point in outcome.injection_points}
     listed, seen = {point.site for point in outcome.injection_points if not point.values}, set()
@@ -119,15 +121,16 @@ def _site_points(outcome: Outcome, operations: list[_Operation]) -> Iterator[Inj
             yield point._replace(values=known)
 
 
-def _own_points(outcome: Outcome) -> Iterator[InjectionPoint]:
-    """The points that the kind lists itself. Of each sort of use of a file, only the first and last."""
+def _kind_points(outcome: Outcome) -> Iterator[InjectionPoint]:
+    """The points from `outcome.injection_points`. Of similar accesses to a file, only the first and last."""
     uses: dict[tuple[str, str, bool], list[InjectionPoint]] = {}
     for point in outcome.injection_points:
         if point.site.startswith("file."):
             uses.setdefault(
                 (point.site, f"{point.family} {masked(point.path or '')}", point.in_job), []
             ).append(point)
-        # A point with `values` only adds them to one of `_site_points`. A job may outlast the run.
+        # `_site_points` handles the points with `values`. A point after the run's end is kept only if it is
+        # in a job, which may outlast the run.
         elif not point.values and (point.job or point.time_ns <= outcome.end_ns):
             yield point
     for alike in uses.values():

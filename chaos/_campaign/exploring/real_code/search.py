@@ -1,4 +1,14 @@
-"""Explores real code: injects faults into the baseline's operations, and then into recoveries."""
+"""Searches for faults that break real code: a workflow or a program, as opposed to a model.
+
+The search runs the baseline, and injects a fault at one of its recorded operations in each later run. If the
+code recovers in a new way, a second fault is injected during that recovery. Failures are grouped by cause and
+shrunk.
+
+Two short cuts keep most runs cheap. A run is "cut short" when it reaches a provisional limit on virtual time;
+running it "in full" lifts that limit (see limits.py). A run is "approximate" if it replayed a job from the
+baseline's recording although the job's time or id differed (see _runtime/replay/player.py), and "exact"
+otherwise. `_confirm` repeats a run without the short cuts before it becomes a finding.
+"""
 
 import itertools
 import statistics
@@ -25,7 +35,9 @@ from chaos._engine import kind_named
 from chaos._engine.fault_templates import FaultTemplate, Priority
 from chaos._units import format_duration
 
-_AT_ONCE = 6  # runs between two rounds of feedback; fixed, so that the result does not depend on --jobs
+# The runs in a batch. The agenda learns from one batch before it chooses the next. The size is fixed, so that
+# the result does not depend on --jobs.
+_AT_ONCE = 6
 
 
 class RealCodeSearch(Search[RealCase, Probe]):
@@ -35,15 +47,18 @@ class RealCodeSearch(Search[RealCase, Probe]):
         super().__init__(*arguments)
         self._groups: list[FailureGroup] = []
         self._agenda: Agenda | None = None
-        self._fates: dict[str, set[str]] = {}  # by description: "survived", "stopped" and "failed"
-        self._too_slow: list[Injections] = []  # the injections whose runs were given up
+        # For each injection's description, how its runs ended: "survived" (no check was violated), "stopped"
+        # (with an acceptable error) or "failed".
+        self._fates: dict[str, set[str]] = {}
+        self._too_slow: list[Injections] = []  # the injections whose runs cost too much to finish
         # The causes of runs that were cut short, and had no verdict when run in full.
-        self._unsettled: list[Cause] = []
+        self._unconfirmed_causes: list[Cause] = []
         self._inconclusive: list[tuple[Injections, str]] = []  # each with its reason
         self._took_s: list[float] = []  # the real time of each run
         self._approximate = 0  # approximate runs that were not repeated exactly
 
     def _templates(self) -> list[tuple[str, FaultTemplate]]:
+        """The fault templates that suit this variant, each with the name of its site."""
         plan = self.variant.plan
         kind = kind_named(plan.kind)
         can_resume = plan.settings.get("resume") or plan.policy_kinds_at("main")
@@ -54,7 +69,8 @@ class RealCodeSearch(Search[RealCase, Probe]):
             for site in self._sites
             for template in kind.fault_templates(site) or ()
             if template.fault["effect"] in site.effects
-            # Unless the scenario says how to resume, skip what needs that, and the restarts of a client.
+            # A template with `policies` kills the command and restarts it. If the scenario does not say how
+            # to resume, skip such templates for a service's client, and always skip those that need resuming.
             and (can_resume or not (template.needs_resuming or (template.policies and is_client)))
         ]
 
@@ -65,6 +81,7 @@ class RealCodeSearch(Search[RealCase, Probe]):
         return self._answered(cases, self._ask(probe, Probe, cases))
 
     def _case(self, injections: Injections, with_own: bool = True, in_full: bool = False) -> RealCase:
+        """Builds the case that applies the injections. `with_own` keeps the scenario's own faults too."""
         plan, limit_ns = self.variant.plan, self._limits.time_ns(injections, in_full)
         return replace(
             self._start,
@@ -79,10 +96,10 @@ class RealCodeSearch(Search[RealCase, Probe]):
             most_idle_calls=self._limits.idle_calls(in_full or self._limits.is_full(injections)),
         )
 
-    def _once(
+    def _run_candidate(
         self, candidate: Candidate, in_full: bool = False, may_approximate: bool = False
     ) -> tuple[RealCase, Probe] | None:
-        """Makes one run, to its very end if `in_full`. Returns None if real time ran out."""
+        """Makes one run. Returns None if real time ran out or the harness failed."""
         case = replace(self._case(*candidate, in_full), may_approximate=may_approximate)
         answers = self._ask(probe, Probe, [case], self._limits.real_s(in_full))
         return next(iter(self._answered([case], answers)), None)
@@ -92,15 +109,17 @@ class RealCodeSearch(Search[RealCase, Probe]):
         if not baselines:
             return
         self._start, self._baseline = baselines[0]
-        self._timed(self._baseline)
+        self._record_duration(self._baseline)
         plan = self.variant.plan
         self._limits = Limits(self._baseline, plan.time_limit_ns, self._budget.seconds)
-        # A site whose reply carries a value, such as `squeue`, is taken to only answer questions.
+        # A site whose reply carries a value, such as `squeue`, is assumed to be a read-only query.
         queries = {site.name for site in plan.sites if site.has_payload}
         agenda = self._agenda = Agenda(self._templates(), queries, self._baseline, seed)
         if not agenda.untried:
             self.report.notes.append("a run with no fault added reaches none of these sites")
         batch, later, left = agenda.first, agenda.later(), self._budget.runs
+        # `batch` is at first the agenda's first round, and later any runs that a deadline kept from starting.
+        # When it is empty, the next runs come from `later`. `left` is the remaining budget of runs.
         while self._has_time() and (batch := (batch or list(itertools.islice(later, _AT_ONCE)))[:left]):
             cases = [replace(self._case(injections), may_approximate=True) for injections in batch]
             answers = self._ask(probe, Probe, cases, self._limits.real_s(in_full=False), is_searching=True)
@@ -110,7 +129,7 @@ class RealCodeSearch(Search[RealCase, Probe]):
                     self._too_slow.append(injections)
                 for _, tried in self._answered([case], [answer]):
                     agenda.note_run(injections)
-                    self._timed(tried)
+                    self._record_duration(tried)
                     self._cover(case, tried)
                     if settled := self._settled(injections, case, tried):
                         self._learn(agenda, injections, *settled)
@@ -122,25 +141,29 @@ class RealCodeSearch(Search[RealCase, Probe]):
     def _settled(self, injections: Injections, case: RealCase, tried: Probe) -> tuple[RealCase, Probe] | None:
         """Confirms a would-be finding by an exact, full run. Returns None if the run has no verdict.
 
-        A run is taken as it is if it adds nothing to a known group. `seeming` is its failure before that is
+        A run is taken as it is if it adds nothing to a known group. `suspected` is its failure before that is
         confirmed. The limits that cut a run short are in limits.py, and _runtime/replay/player.py says what
         makes one approximate.
         """
-        seeming = self._judged(injections, case, tried)
+        suspected = self._failure_of(injections, case, tried)
         is_cut_short = self._limits.has_cut_short(injections, tried)
-        group = seeming and next((one for one in self._groups if one.cause.explains(seeming.cause)), None)
+        group = suspected and next((one for one in self._groups if one.cause.explains(suspected.cause)), None)
         again: tuple[RealCase, Probe] | None = case, tried
-        if seeming and group and group.best.order <= seeming.order:
+        if suspected and group and group.best.order <= suspected.order:
             return again
-        if is_cut_short and seeming and any(known.explains(seeming.cause) for known in self._unsettled):
+        if (
+            is_cut_short
+            and suspected
+            and any(known.explains(suspected.cause) for known in self._unconfirmed_causes)
+        ):
             return None
         if is_cut_short:
             again = self._in_full(Candidate(injections, True), (case, tried))
-            if seeming and not (again and again[1].run.verdict != "inconclusive"):
-                self._unsettled.append(seeming.cause)
+            if suspected and not (again and again[1].run.verdict != "inconclusive"):
+                self._unconfirmed_causes.append(suspected.cause)
             if again and again[1].run.verdict == "pass":
                 self.report.notes.append(f"it is very slow to recover when {injections[-1].description}")
-        elif tried.is_approximate and seeming and not self._is_confirmed_later(seeming):
+        elif tried.is_approximate and suspected and not self._is_confirmed_later(suspected):
             again = self._to_its_end(Candidate(injections, True))
         if again is None or again[1].is_too_costly:
             self._too_slow.append(injections)
@@ -150,23 +173,24 @@ class RealCodeSearch(Search[RealCase, Probe]):
             return again
         return None
 
-    def _is_confirmed_later(self, seeming: Failure) -> bool:
-        """Whether an exact run fails alike with the fault as late as it can come. If so, that is reported.
+    def _is_confirmed_later(self, suspected: Failure) -> bool:
+        """Tries to confirm a failure by an exact run with the same fault at its latest injection point.
 
-        All jobs before a fault are replayed exactly, so a late fault is far cheaper to confirm.
+        All jobs before a fault are replayed exactly, so a late fault is far cheaper to confirm. If that run
+        fails with the same cause, and at least as severely, it is added to the groups and True is returned.
         """
-        first, *others = seeming.injections
+        first, *others = suspected.injections
         if others or not self._agenda or (latest := self._agenda.latest_like(first)) == first:
             return False
-        tried = self._once(Candidate((latest,), True))
+        tried = self._run_candidate(Candidate((latest,), True))
         if (
             not tried
             or tried[1].run.verdict == "inconclusive"
             or self._limits.has_cut_short((latest,), tried[1])
         ):
             return False
-        failure = self._judged((latest,), *tried)
-        if not (failure and failure.cause.explains(seeming.cause) and failure.order <= seeming.order):
+        failure = self._failure_of((latest,), *tried)
+        if not (failure and failure.cause.explains(suspected.cause) and failure.order <= suspected.order):
             return False
         add_to_groups(self._groups, failure, [])
         return True
@@ -174,28 +198,34 @@ class RealCodeSearch(Search[RealCase, Probe]):
     def _to_its_end(
         self, candidate: Candidate, may_approximate: bool = False
     ) -> tuple[RealCase, Probe] | None:
-        tried = self._once(candidate, may_approximate=may_approximate)
+        """Runs the candidate, and repeats the run in full if it was cut short."""
+        tried = self._run_candidate(candidate, may_approximate=may_approximate)
         if tried and self._limits.has_cut_short(candidate.injections, tried[1]):
             return self._in_full(candidate, tried)
         return tried
 
     def _in_full(self, candidate: Candidate, cut: tuple[RealCase, Probe]) -> tuple[RealCase, Probe] | None:
-        """Reruns a `cut` run until it ends or hangs. If that costs too much, the short run stands."""
+        """Repeats `cut`, a run that was cut short, until it ends or hangs.
+
+        If that costs too many system calls, returns an exact version of the short run, with `followed_ns` set
+        to the latest virtual time at which the code was seen still running.
+        """
         is_worth_it = self._limits.can_go_much_further(cut[1])
-        full = self._once(candidate, in_full=True) if is_worth_it else cut
+        full = self._run_candidate(candidate, in_full=True) if is_worth_it else cut
         if full and (not is_worth_it or (full[1].is_too_costly and full[1].end_ns > cut[1].end_ns)):
-            short = self._once(candidate) if cut[1].is_approximate else cut
+            short = self._run_candidate(candidate) if cut[1].is_approximate else cut
             return short and (short[0], replace(short[1], followed_ns=full[1].end_ns))
         return full
 
-    def _timed(self, run: Probe) -> None:
+    def _record_duration(self, run: Probe) -> None:
         self._took_s.append(run.took_s)
         self._run_s = statistics.median_low(self._took_s)
 
     def _has_time(self) -> bool:
-        """Whether to search on. The search may use the time kept for shrinking if there is nothing to shrink.
+        """Whether there is time for more searching. It may first extend the search stage's deadline.
 
-        While some template has not had its first run, it uses all of that time but one run for each cause.
+        The search borrows the time reserved for shrinking while there is nothing to shrink, or while the
+        first round of injections is unfinished. It leaves time for one run for each group, and one more.
         """
         is_first_round = any(injection.template.priority is not Priority.LATE for injection in self._untried)
         if not self._may_go_on() and (is_first_round or not self._groups):
@@ -207,14 +237,15 @@ class RealCodeSearch(Search[RealCase, Probe]):
         return self._agenda.untried if self._agenda else []
 
     def _learn(self, agenda: Agenda, injections: Injections, case: RealCase, tried: Probe) -> None:
+        """Records a run in the agenda, the report and the failure groups, if an added fault fired."""
         struck = {name for name, _ in tried.struck if name not in self._own}
         if not struck:
             return
         agenda.learn(injections, tried)
-        last, failure = injections[-1], self._judged(injections, case, tried)
+        last, failure = injections[-1], self._failure_of(injections, case, tried)
         # A fate is recorded only for a single injection of which every fault fired.
-        is_whole = len(injections) == 1 and struck >= case.faults.keys() - self._own.keys()
-        if is_whole and (failure or not tried.symptom or tried.ending != Ending.FINISHED):
+        is_single_and_fired = len(injections) == 1 and struck >= case.faults.keys() - self._own.keys()
+        if is_single_and_fired and (failure or not tried.symptom or tried.ending != Ending.FINISHED):
             fate = "failed" if failure else "stopped" if tried.symptom else "survived"
             self._fates.setdefault(last.full_description, set()).add(fate)
         self._approximate += tried.is_approximate
@@ -223,10 +254,10 @@ class RealCodeSearch(Search[RealCase, Probe]):
             self._coverage[last.site, last.effect].failed += 1
             add_to_groups(self._groups, failure, [last.description])
 
-    def _judged(self, injections: Injections, case: RealCase, tried: Probe) -> Failure | None:
-        """The failure, or None if the code behaved well.
+    def _failure_of(self, injections: Injections, case: RealCase, tried: Probe) -> Failure | None:
+        """The run's failure, or None if the code behaved well.
 
-        If a fault destroys work, it may stop with an error.
+        After a fault that destroys work, stopping with a deliberate error counts as behaving well.
         """
         if not tried.symptom:
             return None
@@ -235,7 +266,8 @@ class RealCodeSearch(Search[RealCase, Probe]):
         is_excused = found.is_plain_stop or (
             tried.run.violated == ["nothing-lost"] and self._baseline.is_detached
         )
-        # A service that rightly stops on a broken disk stays down. Those that wait for it are not to blame.
+        # A service may rightly stop on a disk fault, and then stays down, so a client that hangs waiting for
+        # it is excused. A point with a `family` at a file site is a service's use of its disk.
         is_excused |= found.severity == "hang" and any(
             one.at.family and one.site.startswith("file.") for one in injections
         )
@@ -302,11 +334,11 @@ class RealCodeSearch(Search[RealCase, Probe]):
                 raise TimeoutError
             self.report.shrinking_runs += 1
             tried = self._to_its_end(candidate, may_approximate=not is_cheap(group.best))
-            if tried and tried[1].is_approximate and self._judged(candidate.injections, *tried):
+            if tried and tried[1].is_approximate and self._failure_of(candidate.injections, *tried):
                 tried = self._to_its_end(candidate)
             if not tried or tried[1].run.verdict == "inconclusive":
                 raise TimeoutError
-            return self._judged(candidate.injections, *tried)
+            return self._failure_of(candidate.injections, *tried)
 
         try:
             GroupShrinker(self._groups, group, run).shrink(has_own_faults=bool(self._own))
@@ -344,4 +376,5 @@ class RealCodeSearch(Search[RealCase, Probe]):
 
 
 def _is_alike(description: str, injection: Injection) -> bool:
+    """Whether the description is of the same fault as the injection, apart from its duration."""
     return description.startswith(injection.subject)

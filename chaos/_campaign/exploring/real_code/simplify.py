@@ -1,4 +1,4 @@
-"""Shrinks a failure of real code: the predicate, and the ways in which its faults can be simpler."""
+"""Shrinks a failure of real code, by dropping faults that it does not need and shortening its outage."""
 
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -8,7 +8,8 @@ from chaos._campaign.exploring.real_code.failures import Failure, FailureGroup, 
 from chaos._campaign.exploring.real_code.injections import Injections
 
 _LENGTHS_S = (1, 5, 10, 20, 30, 60, 120, 180, 300, 600, 1200, 1800)  # the lengths to shorten an outage to
-_CHEAP_CALLS = 12_000  # runs with fewer calls (about 0.5 s) are cheap enough to bisect an outage's length
+# A run with at most this many system calls (about 0.5 s) is cheap enough to bisect an outage's length.
+_CHEAP_CALLS = 12_000
 
 
 class Candidate(NamedTuple):
@@ -35,13 +36,14 @@ class GroupShrinker:
         self._groups, self._group, self._run, self._found = groups, group, run, group.best
         self._results: dict[str, Failure | None] = {}  # a run takes seconds, so none is made twice
         self._too_short_s = 0  # the longest outage that is known not to cause this failure
-        self._harmless_s = 0  # the longest that causes none at all
+        self._harmless_s = 0  # the longest outage that is known to cause no failure at all
         self._is_cheap = is_cheap(self._found)
 
     def shrink(self, has_own_faults: bool) -> None:
         group, injections = self._group, self._found.injections
+        # If the second fault fails without the first, the group's cause was wrong: regroup that failure.
         if injections[1:] and (alone := self._run(Candidate(injections[1:], has_own_faults))):
-            self._groups.remove(group)  # the first fault only led the search there, so the cause is another
+            self._groups.remove(group)
             add_to_groups(self._groups, alone, group.descriptions)
             return
         start = Candidate(injections, has_own_faults)
@@ -50,6 +52,7 @@ class GroupShrinker:
         group.survives_s = self._harmless_s if injections[-1].length_s and self._is_cheap else None
 
     def _fails_alike(self, candidate: Candidate) -> bool:
+        """Whether the candidate fails with a matching cause, and at least as severely as the original."""
         if (key := repr(candidate)) not in self._results:
             self._results[key] = self._run(candidate)
         if (failure := self._results[key]) is None:
@@ -72,7 +75,7 @@ class GroupShrinker:
         while lengths := [length for length in choices if self._too_short_s < length < last.length_s]:
             length_s = lengths[len(lengths) // 2 if self._too_short_s else 0]
             yield (tried := candidate._replace(injections=(*earlier, last._replace(length_s=length_s))))
-            self._too_short_s = length_s  # the shrinker asks for more only if it was rejected
+            self._too_short_s = length_s  # `shrink` resumes this generator only if it rejected `tried`
             if other := self._results[repr(tried)]:
                 add_to_groups(self._groups, other, [])
             else:
