@@ -1,1 +1,1 @@
-"""Runs, sweeps and searches. Nothing here prints."""
+"""Campaigns: the many runs behind the commands `run`, `sweep` and `explore`. Nothing here prints."""

@@ -1,4 +1,4 @@
-"""One run: simulate a variant on a seed, and judge it."""
+"""Makes one run: simulates a variant on a seed, and applies its checks to the outcome."""
 
 import gc
 import math
@@ -21,13 +21,14 @@ from chaos._settings import Table
 
 
 def variant_of(table: Table) -> Variant:
-    """Loads a variant's own table, or one made from it. Raises InputError."""
+    """Builds a variant from a scenario table that describes only that variant. Raises InputError."""
     return from_document(table, Path("scenario.toml")).variants[0]
 
 
 def simulate(variant: Variant, seed: int, watch: Watch = UNWATCHED) -> Outcome:
     kind = kind_named(variant.plan.kind)
-    # An outcome that is saved for the reports needs all the detail that they may ask for.
+    # A saved outcome must serve any later report, so record every detail. A run that traces only one item
+    # (`traced_item` is not -1) is incomplete, and is not saved.
     if is_saved := saved_outcomes.is_wanted(variant) and watch.traced_item < 0:
         watch = watch._replace(trace=True, times=True, whole_rows=None)
     outcome = kind.simulate(variant.plan, seed, _for_checks(variant, watch))
@@ -49,7 +50,7 @@ def _hide_secrets(outcome: Outcome) -> None:
     outcome.judged = {name: found and hide(found) for name, found in outcome.judged.items()}
     outcome.blamed_files = {name: list(map(hide, files)) for name, files in outcome.blamed_files.items()}
     outcome.reports = [report._replace(cause=hide(report.cause)) for report in outcome.reports]
-    # A finding selects its file by a glob, so a secret becomes `*`, which still matches.
+    # Faults select paths and requests by glob, so in those a secret becomes `*`, which still matches.
     outcome.injection_points = [
         one._replace(
             path=one.path and hide(one.path, "*"),
@@ -63,12 +64,14 @@ def _hide_secrets(outcome: Outcome) -> None:
 
 
 def _for_checks(variant: Variant, watch: Watch) -> Watch:
-    """Turns on the items' times if there is a user's check, since it may read any column."""
+    """Records each item's start and end times if the variant has a user's check, which may read them."""
     return watch._replace(times=True) if UsersCheck in map(type, variant.checks.values()) else watch
 
 
 def judge(variant: Variant, outcome: Outcome) -> RunResult:
+    """Applies the variant's checks to the outcome."""
     kind = kind_named(variant.plan.kind)
+    # A run in which no fault fired is its own baseline. Otherwise the baseline is simulated on first use.
     baseline: Baseline = lambda: outcome  # noqa: E731
     if any(outcome.hits.values()):
         baseline = cache(
@@ -76,6 +79,8 @@ def judge(variant: Variant, outcome: Outcome) -> RunResult:
                 variant.plan.without_faults(), outcome.seed, _for_checks(variant, UNWATCHED)
             )
         )
+    # `shares` holds the samples that each source of a stream delivered. Some metrics compare those with the
+    # baseline's.
     if outcome.shares is not None:
         outcome.metrics |= kind.compare(outcome, baseline())
     evidence, not_judged, metrics = {}, [], outcome.metrics
@@ -84,7 +89,7 @@ def judge(variant: Variant, outcome: Outcome) -> RunResult:
         if outcome.no_verdict or name in outcome.undecided:
             not_judged.append(name)
             inconclusive = inconclusive or outcome.undecided[name]
-        elif name in outcome.judged:
+        elif name in outcome.judged:  # the kind of system has judged this check itself
             if (found := outcome.judged[name]) is not None:
                 evidence[name] = found
         elif name in outcome.unjudged or not check.applies(outcome):
@@ -98,7 +103,7 @@ def judge(variant: Variant, outcome: Outcome) -> RunResult:
                 hider()(found) if isinstance(check, UsersCheck) or kind.runs_users_code else found
             )
     measured: dict[str, Any] = metrics
-    # Speed: one test for all, since they are nearly always finite.
+    # JSON cannot hold NaN or infinity, so they become None. Speed: one test of the sum covers all metrics.
     if not math.isfinite(sum(metrics.values())):
         measured = {name: value if math.isfinite(value) else None for name, value in metrics.items()}
     return RunResult(
@@ -127,13 +132,14 @@ def run_once(variant: Variant, seed: int, watch: Watch = UNWATCHED) -> RunResult
 
 
 def run_together(variant: Variant, seeds: Sequence[int], watch: Watch) -> list[RunResult]:
-    """As `run_once` on each seed, for a variant that runs no code of a user's."""
+    """A faster equivalent of `run_once` on each seed, for a variant that runs no user code."""
     was_collecting = gc.isenabled()
-    gc.disable()  # Speed: so many objects at once would start a collection, and all are freed without one
+    # Speed: allocating this many objects would trigger the garbage collector, though none is in a cycle.
+    gc.disable()
     try:
         outcomes = kind_named(variant.plan.kind).simulate_together(variant.plan, seeds, watch)
         return [judge(variant, outcomes.pop(0)) for _ in seeds]
-    except Exception:  # it may be the error of only one
+    except Exception:  # perhaps only one seed failed, so run each separately
         return [run_once(variant, seed, watch) for seed in seeds]
     finally:
         if was_collecting:
@@ -141,6 +147,7 @@ def run_together(variant: Variant, seeds: Sequence[int], watch: Watch) -> list[R
 
 
 def run_and_keep(variant: Variant, seed_and_folder: tuple[int, str], watch: Watch) -> RunResult:
+    """As `run_once`, but saves the files that the run writes in the folder, for `--keep`."""
     seed, folder = seed_and_folder
     return run_once(variant, seed, watch._replace(keep=Path(folder)))
 

@@ -1,6 +1,7 @@
-"""Keeps the outcomes of real code while a command lasts, so that its reports need not run the code again.
+"""Caches the outcomes of real code during one command, so that its reports need not run the code again.
 
-They are files, since runs are made in forked workers. One that came from a journal or a cluster is not there.
+The cache is a folder of files, since runs are made in forked workers. It lacks the runs that were read from a
+journal or made on a Dask cluster.
 """
 
 import hashlib
@@ -19,11 +20,13 @@ from chaos._scenario.scenario import Variant
 
 # The folder of each open `saving` block, the innermost last.
 _folders: list[Path] = []
+# The ledger's arrays that reports read. Each is the attribute `NAME_table`.
 _TABLES = ("state", "retry", "more_retry", "time", "cause", "resource", "report")
 
 
 @contextmanager
 def saving() -> Iterator[None]:
+    """Turns the cache on for the duration of the block."""
     with tempfile.TemporaryDirectory(prefix="chaos-sim-outcomes-") as folder:
         _folders.append(Path(folder))
         try:
@@ -33,6 +36,7 @@ def saving() -> Iterator[None]:
 
 
 def is_wanted(variant: Variant) -> bool:
+    """Whether the cache is on and the variant runs real code, which alone has a working folder."""
     return bool(_folders) and kind_named(variant.plan.kind).folder_of(variant.plan) is not None
 
 
@@ -54,6 +58,7 @@ def load(variant: Variant, seed: int) -> Outcome | None:
 
 
 def _path(variant: Variant, seed: int) -> Path:
+    """The cache file, named by a hash of the seed and of the scenario sections that affect the outcome."""
     system = kind_named(variant.plan.kind).portable(variant.plan, variant.table["system"])[0]
     sections = [system, *(variant.table.get(name) or None for name in ("workload", "faults", "policies"))]
     return _folders[-1] / hashlib.sha256(msgspec.json.encode([seed, sections], order="sorted")).hexdigest()
@@ -76,6 +81,7 @@ class _PlainLedger:
 
 
 def _picklable(outcome: Outcome) -> Outcome:
+    """A copy of the outcome, with its ledger and callbacks replaced by plain data."""
     labels = list(map(outcome.resource_label, range(len(outcome.resource_states))))
     places = dict(enumerate(map(outcome.locate, range(outcome.ledger.kept))))
     return msgspec.structs.replace(

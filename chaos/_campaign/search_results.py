@@ -1,4 +1,7 @@
-"""The results of `sweep` and `explore`, as they are stored in JSON. `command` tells the three sorts apart."""
+"""The result types of `sweep` and `explore`, which are also their JSON format.
+
+In a stored file, the key `command` says whether it came from `run`, `sweep` or `explore`.
+"""
 
 from typing import Any
 
@@ -7,8 +10,8 @@ import msgspec
 import chaos
 from chaos._campaign.results import SCHEMA, Results, RunResult, VariantResult
 
-# The ways in which real code can fail, most severe first, each with the words that follow a count of
-# findings.
+# The ways in which real code can fail, most severe first. Each has the phrase that reports put after a number
+# of findings, as in "2 with a hang".
 SEVERITIES = {
     "wrong-result": "with a wrong result",
     "stray-jobs": "with duplicated or orphaned jobs",
@@ -20,7 +23,7 @@ SEVERITIES = {
 
 
 class Estimate(msgspec.Struct):
-    """A mean over seeds, with its 95% confidence interval. One seed gives a metric no interval."""
+    """A mean over `count` seeds, with its 95% confidence interval. With one seed, a metric has none."""
 
     mean: float
     low: float | None
@@ -48,11 +51,11 @@ class Difference(msgspec.Struct, kw_only=True):
 
 
 class BreakingPoint(msgspec.Struct, kw_only=True):
-    """Where, along one key, a variant stops holding."""
+    """The value of one setting at which a variant goes from passing on every seed to not doing so."""
 
     variant: str
     key: str  # the key that was searched
-    values: dict[str, Any]  # of the other keys
+    values: dict[str, Any]  # the values of the other varied keys
     holds_at: Any = None  # the last value at which every seed holds; None if it breaks from the start
     breaks_at: Any = None  # the next value; None if it holds to the end
     violated: list[str] = []  # the checks violated at `breaks_at`
@@ -76,11 +79,11 @@ class SweepResults(msgspec.Struct, kw_only=True, tag_field="command", tag="sweep
 
 
 class Coverage(msgspec.Struct, kw_only=True):
-    """One effect at one site. An effect that means nothing there has no entry."""
+    """How often one effect was tried at one site. Effects that a site does not support have no entry."""
 
     site: str
     effect: str
-    tried: int = 0  # runs that held such a fault
+    tried: int = 0  # runs that included such a fault
     fired: int = 0  # of those, the runs in which it fired at this site
     failed: int = 0  # runs whose failure was traced to it
 
@@ -94,7 +97,7 @@ class Finding(msgspec.Struct, kw_only=True):
     symptom: str = ""  # the last part of `cause`: "aborts the run"
     sites: list[str]  # where the faults fired
     effects: list[str]
-    blows: list[str] = []  # the effects with their modifiers: "silent fail"
+    blows: list[str] = []  # each fault in words, with its modifiers: "silent fail"
     beaten: list[str]  # the policies that should have stopped it, as "retry at job"; empty if unprotected
     count: int  # how many runs failed in this way
     faults: dict[str, dict[str, Any]]  # the faults left after shrinking, as in a scenario file
@@ -103,12 +106,14 @@ class Finding(msgspec.Struct, kw_only=True):
     file: str | None = None  # where it was written
     # The rest is for real code only.
     severity: str = ""  # a key of SEVERITIES
-    is_common: bool = False  # a bare `sbatch --wait` fails in the same way
+    is_common: bool = False  # a plain `sbatch --wait` has the same flaw, so it says little about the code
     place: str = ""  # in the code: "file.py:12 in poll"
-    last_words: str = ""  # its traceback, or the end of what it printed
-    survives_s: int | None = None  # the longest such outage that did no harm; 0 if even a second did
+    last_words: str = ""  # the program's traceback, or the end of its output
+    # For an outage or a delay: the longest duration tried that did no harm, or 0 if even one second did harm.
+    # None if this was not measured.
+    survives_s: int | None = None
     also_when: list[str] = []  # other faults that have the same cause
-    replay: list[str] = []  # arguments with which `run` shows it, without the file
+    replay: list[str] = []  # arguments for `chaos-sim run` that reproduce it without `file`
 
 
 class Explored(msgspec.Struct, kw_only=True):
@@ -120,7 +125,7 @@ class Explored(msgspec.Struct, kw_only=True):
     failed: int = 0
     already_violated: list[str] = []  # checks violated with no faults at all, which are not judged
     notes: list[str] = []
-    origin: str = "model"
+    origin: str = "model"  # or "real code", and which version
     policies: dict[str, list[str]] = {}  # by site, for every site explored
     coverage: list[Coverage] = []
     errors: int = 0  # runs in which the harness failed

@@ -1,4 +1,4 @@
-"""Derives a variant's verdict from its runs."""
+"""Combines a variant's runs into its verdict, and builds the results of variants and scenarios."""
 
 import json
 from collections.abc import Sequence
@@ -16,6 +16,7 @@ def verdict_of(variant: Variant, runs: Sequence[RunResult]) -> tuple[str, str | 
     if any(run.error is not None for run in runs):
         return "error", None
     violated = {check for run in runs for check in run.violated}
+    # The faults that must fire in at least one run for a pass to mean anything.
     required = [
         fault.name
         for fault in variant.plan.faults
@@ -23,21 +24,24 @@ def verdict_of(variant: Variant, runs: Sequence[RunResult]) -> tuple[str, str | 
     ]
     idle = [name for name in required if not any(run.hits.get(name) for run in runs)]
     why = next((f": {run.why_idle[name]}" for name in idle for run in runs if name in run.why_idle), "")
-    unshown = "inconclusive", f"fault {', '.join(idle)} never fired, so nothing was shown about it{why}"
-    unsure = next((run for run in runs if run.inconclusive), None)
-    # A run without a verdict does not matter once some check, and every expected one, has been violated.
-    if unsure and not (violated and violated.issuperset(variant.expect)):
-        return "inconclusive", f"on seed {unsure.seed}, " * (len(runs) > 1) + str(unsure.inconclusive)
+    never_fired = "inconclusive", f"fault {', '.join(idle)} never fired, so nothing was shown about it{why}"
+    undecided = next((run for run in runs if run.inconclusive), None)
+    # An inconclusive run makes the variant inconclusive, unless the runs already decide the verdict: at least
+    # one check was violated, and so was every check in `expect`.
+    if undecided and not (violated and violated.issuperset(variant.expect)):
+        return "inconclusive", f"on seed {undecided.seed}, " * (len(runs) > 1) + str(undecided.inconclusive)
     if not variant.expect:
-        return ("fail", None) if violated else unshown if idle else ("pass", None)
-    # A violation in a run that no fault hit is not the one that was expected.
-    telling = [run for run in runs if any(run.hits.values()) or not required]
-    if not telling:
-        return unshown
+        return ("fail", None) if violated else never_fired if idle else ("pass", None)
+    # An expected violation counts only in a run in which a fault fired, unless no fault is required.
+    relevant_runs = [run for run in runs if any(run.hits.values()) or not required]
+    if not relevant_runs:
+        return never_fired
     if held := [check for check in variant.expect if check not in violated]:
         return "fail", f"{', '.join(held)} was expected to be violated, and never was"
-    if astray := [check for check in variant.expect if not any(check in run.violated for run in telling)]:
-        return "inconclusive", f"{', '.join(astray)} was violated only on seeds in which no fault fired"
+    if unrelated := [
+        check for check in variant.expect if not any(check in run.violated for run in relevant_runs)
+    ]:
+        return "inconclusive", f"{', '.join(unrelated)} was violated only on seeds in which no fault fired"
     return "pass", None
 
 
@@ -62,10 +66,11 @@ def variant_result(scenario: Scenario, variant: Variant, runs: list[RunResult]) 
 
 
 def replay_arguments(scenario: Scenario, variant: Variant) -> list[str]:
-    """The arguments with which `chaos-sim run` selects the variant; none if it cannot."""
+    """The arguments with which `chaos-sim run` selects the variant. Empty for an in-memory scenario."""
     if scenario.reference == IN_MEMORY:
         return []
     replay = [scenario.reference if not scenario.reference.startswith("-") else f"./{scenario.reference}"]
+    # Repeat only the overrides that applied to this variant.
     for key, value in scenario.overrides:
         replay += ["--set", f"{key}={value_text(value)}"] * (variant.name in scenario.reached[key])
     if len(scenario.variants) > 1:
@@ -81,7 +86,10 @@ def scenario_result(scenario: Scenario, variants: list[VariantResult]) -> Scenar
 
 
 def value_text(value: Any, bare: bool = True) -> str:
-    """A value on one line, as `--set` reads it."""
+    """Formats a value on one line, as `--set` reads it.
+
+    With `bare`, a string is left unquoted if it would be read back unchanged.
+    """
     if isinstance(value, dict):
         return (
             "{"

@@ -1,4 +1,7 @@
-"""Gets tasks done: from the journal, in this process, in workers or on a cluster."""
+"""`Campaign` runs a command's tasks: in this process, in local workers or on a Dask cluster.
+
+With a journal, a task that an earlier invocation finished is read back and not run again.
+"""
 
 import math
 import os
@@ -30,18 +33,24 @@ if TYPE_CHECKING:
     from chaos._campaign.executing.journal import Journal
     from chaos._campaign.executing.local_workers import LocalWorkers
 
-Progress = Callable[[float, int], None]  # runs done, with a fraction for those under way; runs in all
+# A callback that takes the runs done (including fractions of those under way) and the total.
+Progress = Callable[[float, int], None]
 Place = str | os.PathLike[str]
 Answer = TypeVar("Answer")
 SMALL_S = 0.05  # work that finishes within this time is not worth starting workers for
 
 
-class _Outgrown(BaseException):
+class _MoveToWorker(BaseException):
     """Interrupts a run in this process that has turned out long, so that it can be moved to a worker."""
 
 
 class Campaign:
-    """Runs the tasks of one command. A journal must be of the same `command` and `subject` (the variants)."""
+    """Runs the tasks of one command, and owns its workers, cluster connection and journal.
+
+    `subject` is the variants as the user gave them. A journal can be resumed only with the same `command` and
+    `subject`. `also_reads` is any further variants that will run, such as the points of a sweep: their files
+    are also hashed for the journal and sent to the cluster.
+    """
 
     def __init__(
         self,
@@ -56,7 +65,7 @@ class Campaign:
         also_reads: Sequence[Variant] = (),
         is_one_run: bool = False,
     ) -> None:
-        """With `is_one_run`, nothing is recorded for a later run to reuse."""
+        """`is_one_run` says that only one run will be made, so it need record nothing for reuse."""
         if jobs is not None and (not isinstance(jobs, int) or jobs < 1):
             raise InputError(f"jobs: expected a whole number from 1, not {jobs!r}")
         self.keep = None if keep is None else _folder_to_keep_in(Path(keep), subject, cluster)
@@ -69,7 +78,9 @@ class Campaign:
         self._journal: Journal | None = None
         self._cluster: DaskClient | None = None
         self._workers: LocalWorkers | None = None
-        self.answers: list[Any] = []  # of the latest `do`, None where pending; readable after Ctrl-C
+        # The answers of the latest call of `do`, with None for unfinished tasks. Callers read it after
+        # Ctrl-C.
+        self.answers: list[Any] = []
         for name in {variant.plan.kind for variant in subject}:
             kind_named(name).begin_campaign()
         with ExitStack() as stack:
@@ -100,12 +111,11 @@ class Campaign:
         orders: Iterable[tuple[Variant, Iterable[Any]]],
         deadlines: Deadlines = NO_DEADLINES,
     ) -> list[Answer | Lost]:
-        """The answer for each argument of each variant, in order.
+        """Calls `work(variant, argument, watch)` for each task, and returns the answers in order.
 
-        If the `deadlines` keep some tasks from beginning, the answers end at the first gap.
-
-        `work` is called with a variant, one of its arguments and a `Watch`. `answer_type` says how to decode
-        an answer from the journal.
+        `orders` pairs each variant with its arguments, such as seeds. If the `deadlines` keep some tasks from
+        starting, the list ends before the first of those. `answer_type` is the type to which an answer from
+        the journal is decoded.
         """
         tasks: list[Task] = []
         for variant, arguments in orders:
@@ -130,7 +140,7 @@ class Campaign:
                 if self._journal:
                     self._journal.keep(work, self._variants, new)
                 self._done += len(new) * self.is_counting
-                self._tell(under_way)
+                self._report_progress(under_way)
         return answers[: next((place for place, one in enumerate(answers) if one is None), None)]
 
     def _index_of(self, variant: Variant) -> int:
@@ -141,7 +151,7 @@ class Campaign:
     def _runs_users_code(self) -> bool:
         return any(variant.runs_users_code for variant in self._variants)
 
-    def _tell(self, under_way: float) -> None:
+    def _report_progress(self, under_way: float) -> None:
         if self._progress:
             self._progress(self._done + under_way * self.is_counting, self._planned)
 
@@ -151,10 +161,12 @@ class Campaign:
             yield from self._cluster.share(work, self._variants, backlog)
             return
         jobs = self._jobs or cores()
+        # With `--jobs 1`, or without fork, everything runs in this process. Otherwise a model starts here,
+        # and moves to workers if it takes longer than `SMALL_S` and there is more than one core.
         if self._jobs == 1 or not hasattr(os, "fork"):
-            yield from self._here(work, backlog, math.inf)
+            yield from self._run_in_process(work, backlog, math.inf)
         elif not self._runs_users_code():  # users' code could take this process down with it
-            yield from self._here(work, backlog, SMALL_S if jobs > 1 else math.inf)
+            yield from self._run_in_process(work, backlog, SMALL_S if jobs > 1 else math.inf)
         if backlog:
             from chaos._campaign.executing.local_workers import LocalWorkers
 
@@ -162,7 +174,7 @@ class Campaign:
                 self._workers = self._stack.enter_context(closing(LocalWorkers(self._variants)))
             yield from self._workers.share(work, backlog, jobs)
 
-    def _here(
+    def _run_in_process(
         self, work: Work, backlog: Backlog, for_s: float
     ) -> Generator[tuple[Answers, float], None, None]:
         """Does tasks in this process for about `for_s` seconds, and leaves the rest in the backlog."""
@@ -170,12 +182,12 @@ class Campaign:
 
         def on_progress(part: int, whole: int) -> None:
             if backlog and time.monotonic() > deadline:
-                raise _Outgrown
-            self._tell(part / max(whole, 1))
+                raise _MoveToWorker
+            self._report_progress(part / max(whole, 1))
 
         watch = Watch(progress=on_progress, is_last=self._is_one_run)
         executor = Executor(work, self._variants.__getitem__, watch)
-        with suppress(_Outgrown):
+        with suppress(_MoveToWorker):
             while backlog and time.monotonic() < deadline:
                 yield executor.do_next(backlog), 0
 

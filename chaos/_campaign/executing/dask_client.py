@@ -1,4 +1,4 @@
-"""Shares tasks among the workers of a Dask cluster. The files that they need are sent along."""
+"""Runs a campaign's tasks on a Dask cluster, and sends the workers the files that the tasks need."""
 
 import importlib.metadata
 import queue
@@ -19,7 +19,7 @@ from chaos._scenario.scenario import Variant
 
 CONNECT_S = 10
 _OLDEST_YEAR = 2024  # some older Dask releases use the network when they are imported
-_NEEDS = "The scheduler and every worker need this version of chaos-sim"
+_VERSION_HINT = "The scheduler and every worker need this version of chaos-sim"
 
 
 class DaskClient:
@@ -27,6 +27,7 @@ class DaskClient:
 
     def __init__(self, address: str, variants: Sequence[Variant]) -> None:
         self._address = address
+        # Variants with the same files and `[system]` table need the same files sent, so keep one of each.
         distinct = {repr((one.files, one.table["system"])): one for one in variants}.values()
         self._client = _connect(address)
         try:
@@ -35,13 +36,13 @@ class DaskClient:
             self._client.close()
             raise
         with warnings.catch_warnings():
-            # Dask advises scattering large data, but that is lost with the worker that holds it.
+            # Dask advises `Client.scatter` for large data, but scattered data is lost if its worker dies.
             warnings.filterwarnings("ignore", "Sending large graph")
             self._worker_side = self._client.submit(WorkerSide, chaos.__version__, files, folders, pure=False)
-        # The cluster's threads, and the monotonic time at which they were last counted.
+        # The number of threads in the cluster, and the monotonic time at which they were last counted.
         self._threads, self._counted = 1, -1.0
-        # For the imports that a worker has reported, those that `_checkable` puts in their place.
-        self._shared: dict[frozenset[Import], frozenset[Import]] = {}
+        # A cache for `_checkable`: from the imports that a worker reported to those to put in the journal.
+        self._checkable_imports: dict[frozenset[Import], frozenset[Import]] = {}
 
     def _shipment(self, variants: Sequence[Variant]) -> tuple[dict[str, PackedFile], dict[str, SharedFolder]]:
         """The files to send, and the folders of real code. A folder that every worker has is not sent."""
@@ -70,10 +71,11 @@ class DaskClient:
         finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
         given: dict[Any, list[Task]] = {}
         while backlog or given:
-            while backlog and len(given) < 2 * self._thread_count() + 1:  # spare tasks let Dask scale up
-                handful = backlog.take(self._threads)
-                future = self._submit(work, handful, variants[handful[0].variant])
-                given[future] = handful
+            # Submit more batches than there are threads, so that an adaptive cluster sees demand and grows.
+            while backlog and len(given) < 2 * self._thread_count() + 1:
+                batch = backlog.take(self._threads)
+                future = self._submit(work, batch, variants[batch[0].variant])
+                given[future] = batch
                 future.add_done_callback(finished.put)
             try:
                 future = finished.get(timeout=1)
@@ -83,37 +85,40 @@ class DaskClient:
             else:
                 yield self._answers(future, given.pop(future), backlog), 0
 
-    def _submit(self, work: Work, handful: list[Task], variant: Variant) -> Any:
+    def _submit(self, work: Work, batch: list[Task], variant: Variant) -> Any:
         table, files = portable(variant)
         files = {key: normal(path) for key, path in movable(files).items()}
         try:
-            return self._client.submit(_Order(work, handful, table, files), self._worker_side, pure=False)
+            return self._client.submit(_BatchCall(work, batch, table, files), self._worker_side, pure=False)
         except Exception as error:
             raise self._failure(error) from None
 
-    def _answers(self, future: Any, handful: list[Task], backlog: Backlog) -> Answers:
+    def _answers(self, future: Any, batch: list[Task], backlog: Backlog) -> Answers:
         from distributed import KilledWorker
 
         try:
             answers, took_s = future.result()
         except KilledWorker:
-            if len(handful) == 1:
-                return [(handful[0], Lost("one Dask worker after another died during this run"))]
-            backlog.put_back(handful, singly=True)
+            if len(batch) == 1:
+                return [(batch[0], Lost("one Dask worker after another died during this run"))]
+            backlog.put_back(batch, singly=True)
             return []
         except Exception as error:
             raise self._failure(error) from None
-        backlog.timed(handful, took_s)
-        return list(zip(handful, map(self._checkable, answers), strict=True))
+        backlog.timed(batch, took_s)
+        return list(zip(batch, map(self._checkable, answers), strict=True))
 
     def _checkable(self, answer: Any) -> Any:
-        """Keeps only the imports that are the same on this machine, since the journal cannot check others."""
+        """Replaces a traced answer's imports with ones that the journal can later check on this machine.
+
+        These are the worker's imports whose files are identical here, and this process's own imports.
+        """
         if not isinstance(answer, Traced):
             return answer
-        if answer.imports not in self._shared:
+        if answer.imports not in self._checkable_imports:
             same = {one for one in answer.imports if one.path and not has_changed(one)}
-            self._shared[answer.imports] = loaded() | same
-        return Traced(answer.answer, self._shared[answer.imports])
+            self._checkable_imports[answer.imports] = loaded() | same
+        return Traced(answer.answer, self._checkable_imports[answer.imports])
 
     def _thread_count(self) -> int:
         """The number of threads in the cluster. It is refreshed each second, since workers come and go."""
@@ -128,15 +133,15 @@ class DaskClient:
     def _failure(self, error: Exception) -> HarnessError:
         if self._client.status != "running" or isinstance(error, ConnectionError):
             return HarnessError(f"--cluster {self._address}: the scheduler has gone")
-        return HarnessError(f"--cluster {self._address}: {type(error).__name__}: {error}\n{_NEEDS}")
+        return HarnessError(f"--cluster {self._address}: {type(error).__name__}: {error}\n{_VERSION_HINT}")
 
     def close(self) -> None:
         with suppress(OSError):
             self._client.close(timeout=CONNECT_S)
 
 
-class _Order:
-    """Wraps a task's arguments, since Dask would search bare dicts and tuples for tasks of its own."""
+class _BatchCall:
+    """A callable that hides a batch's arguments from Dask, which would search them for nested tasks."""
 
     __name__ = "chaos-sim"
 

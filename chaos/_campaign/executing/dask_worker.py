@@ -1,7 +1,8 @@
-"""A campaign's side on a Dask worker: its files, and the processes that do its tasks.
+"""The code that runs on a Dask worker: it unpacks a campaign's files, and runs its tasks in subprocesses.
 
-Tasks are not done in the Dask worker itself. The kernel holds the GIL, a run that dies would take the
-worker's other tasks with it, and users' modules would stay loaded from one campaign to the next.
+Tasks do not run in the Dask worker's own process, for three reasons. The simulation kernel holds the GIL, a
+run that crashes would take the worker's other tasks with it, and users' modules would stay loaded from one
+campaign to the next.
 """
 
 import os
@@ -46,10 +47,10 @@ class PackedFile(NamedTuple):
 
 
 class SharedFolder(NamedTuple):
-    """The folder of some real code. A worker that has it, on a shared file system, uses it where it is."""
+    """The working folder of real code. A worker that sees it on a shared file system uses it in place."""
 
-    mark: str  # the `mark_of` the folder at the client
-    is_sent: bool
+    mark: str  # the folder's identity on the client, from `mark_of`
+    is_sent: bool  # its data files are sent too, since not every worker was known to share it
 
 
 def mark_of(folder: str) -> str:
@@ -59,6 +60,8 @@ def mark_of(folder: str) -> str:
         machine = Path("/proc/sys/kernel/random/boot_id").read_text("ascii")
     except OSError:
         return ""
+    # The id is the inode number, plus the server for a network file system, or else this machine's boot id
+    # and the device. In mountinfo, the third field is the device, and the type and source follow " - ".
     device = f"{os.major(status.st_dev)}:{os.minor(status.st_dev)}"
     sources = (line.partition(" - ")[2].split()[:2] for line in mounts if line.split()[2] == device)
     server = next((source for kind, source in sources if kind in _SHARED_FILE_SYSTEMS), None)
@@ -73,7 +76,7 @@ class WorkerSide:
         self._folders = folders
         self._shared: list[str] = []  # the folders that this worker sees on a shared file system
         self._lock = threading.Lock()
-        self._root = ""
+        self._root = ""  # the temporary folder under which the client's absolute paths are recreated
         self._idle: list[Worker] = []
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -98,11 +101,11 @@ class WorkerSide:
     def do(
         self, work: Work, tasks: list[Task], table: Table, files: dict[Key, Path]
     ) -> tuple[list[Any], float]:
-        """The answers to tasks of one variant, and the seconds that they took."""
+        """Runs tasks of one variant. Returns their answers, and the seconds that they took."""
         with self._lock:
             if not self._root:
                 self._unpack()
-        tables = {tasks[0].variant: with_paths(table, files, self._place_of)}
+        tables = {tasks[0].variant: with_paths(table, files, self._local_path)}
         answers: list[Any] = []
         began = time.monotonic()
         while len(answers) < len(tasks):
@@ -110,19 +113,19 @@ class WorkerSide:
                 worker = self._idle.pop() if self._idle else Worker.fresh()
             worker.give(work, tasks[len(answers) :], tables)
             while worker.owed and worker.exit_code is None:
-                answers += [self._as_at_home(answer) for _, answer in worker.collect()]
+                answers += [self._with_client_paths(answer) for _, answer in worker.collect()]
             if worker.exit_code is None:
                 self._idle.append(worker)
         return answers, time.monotonic() - began
 
-    def _place_of(self, path: Path) -> str:
+    def _local_path(self, path: Path) -> str:
         return str(path) if any(map(path.is_relative_to, self._shared)) else f"{self._root}{path}"
 
-    def _as_at_home(self, answer: Any) -> Any:
+    def _with_client_paths(self, answer: Any) -> Any:
         """Rewrites paths, so that tracebacks and evidence name the user's files, not our copies."""
         if isinstance(answer, Traced):
             imports = (one._replace(path=one.path.removeprefix(self._root)) for one in answer.imports)
-            return Traced(self._as_at_home(answer.answer), frozenset(imports))
+            return Traced(self._with_client_paths(answer.answer), frozenset(imports))
         try:
             text, root = msgspec.json.encode(answer), self._root.encode()
         except UnicodeEncodeError:

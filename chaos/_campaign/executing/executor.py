@@ -1,4 +1,4 @@
-"""Does tasks in this process, which is the campaign's own or a worker."""
+"""Runs a campaign's tasks in the current process, which may be the main process or a worker."""
 
 import time
 from collections.abc import Callable
@@ -16,14 +16,18 @@ _TOGETHER = 8  # how many quick runs of a model are made as one batch
 
 
 class Executor:
-    """Speed: once a model's runs have proved quick, it makes several together. Their answers are the same."""
+    """Takes tasks from a backlog, and calls the `work` function on each.
+
+    Speed: once a model's runs have proved quick, several seeds are simulated as a batch by `run_together`,
+    which gives the same answers.
+    """
 
     def __init__(self, work: Work, variant_at: Callable[[int], Variant], watch: Watch) -> None:
         self._work, self._variant_at, self._watch = work, variant_at, watch
         self._quick: int | None = None  # the index of the variant whose runs have proved quick
 
     def do_next(self, backlog: Backlog) -> Answers:
-        """Does one task or a few. An interruption, such as Ctrl-C, puts them back and passes through."""
+        """Runs the next task or batch. If interrupted, as by Ctrl-C, requeues the tasks and re-raises."""
         first, began = backlog.take_one(), time.monotonic()
         tasks = [first]
         try:
@@ -38,7 +42,8 @@ class Executor:
             raise
         if time.monotonic() - began > _QUICK_S * len(tasks) or isinstance(answers[0], Lost):
             self._quick = None
-        # `run_together` can stand only for `run_once`, and cannot give one run a time limit.
+        # Start batching only if `run_together` is equivalent: it replaces only `run_once`, has no time limit
+        # for each run, and does not run users' code.
         elif first.variant != self._quick and self._work is run_once and first.time_box_s is None:
             self._quick = None if self._variant_at(first.variant).runs_users_code else first.variant
         return list(zip(tasks, answers, strict=True))

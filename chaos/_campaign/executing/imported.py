@@ -17,17 +17,19 @@ from chaos._fingerprints import Input
 from chaos._scenario.scenario import Variant
 
 _INSTALLED = re.compile(r".*/(?:site|dist)-packages/[^/]+")
-_SEARCH_PATH = "$PYTHONPATH"  # a pseudo-module, since another search path may find other files
+# Special values of `Import.module`, for dependencies that are not modules. PYTHONPATH is one, since another
+# search path may find other files.
+_SEARCH_PATH = "$PYTHONPATH"
 
-_FILE, _LISTING = "$FILE", "$LISTING"  # pseudo-modules for the files and folders that real code has read
+_FILE, _LISTING = "$FILE", "$LISTING"  # a file that real code read, and a folder that it listed
 
 
 class Import(NamedTuple):
-    """A file of code as it was when a run used it. An installed package counts as one file."""
+    """One dependency of a run, with its fingerprint at the time. An installed package counts as one file."""
 
     module: str  # in a journal of format 2, empty if another process imported it
     path: str
-    # For `_SEARCH_PATH`, the variable's value itself.
+    # A hash that changes when the file does. For `_SEARCH_PATH`, it is the value of PYTHONPATH itself.
     fingerprint: str
 
 
@@ -47,7 +49,7 @@ def traced(work: Work, variant: Variant, argument: Any, watch: Watch) -> Traced:
 
 
 def loaded() -> frozenset[Import]:
-    """What this process has imported, besides the standard library and chaos-sim itself."""
+    """The modules that this process has imported, except the standard library and chaos-sim itself."""
     return _loaded(len(sys.modules), os.environ.get("PYTHONPATH", ""))
 
 
@@ -70,20 +72,21 @@ def _file_of(name: str) -> str | None:
     if not isinstance(file, str):
         return None
     is_standard = file.startswith(sysconfig.get_path("stdlib") + os.sep) and not _INSTALLED.match(file)
-    return None if is_standard else _unit(file)
+    return None if is_standard else _tracked_path(file)
 
 
 @cache
 def _as_loaded(name: str, path: str) -> Import:
-    """The module's `Import`, cached for good, since a loaded module does not follow changes to its file."""
+    """The module's `Import`. It is cached, since a loaded module ignores later changes to its file."""
     top = name.partition(".")[0]
+    # A submodule of an installed package is recorded as the package.
     if name != top and _INSTALLED.match(path) and _file_of(top) == path:
         return _as_loaded(top, path)
     return Import(name, path, fingerprint(path))
 
 
-def _unit(file: str) -> str:
-    """What counts as one file: the whole installed package if the file is in one, or else the file."""
+def _tracked_path(file: str) -> str:
+    """The path to fingerprint: the installed package that contains the file, or else the file itself."""
     installed = _INSTALLED.match(file)
     return installed[0] if installed else os.path.abspath(file)
 
@@ -101,7 +104,7 @@ def fingerprint(path: str) -> str:
 
 @cache
 def _package_fingerprint(path: str, changed_ns: int) -> str:
-    """`changed_ns` is only a cache key."""
+    """Hashes the names, sizes and mtimes of a package's modules. `changed_ns` is only a cache key."""
     files = sorted(file for file in _imports.files_in(Path(path)) if file.suffix in (".py", ".so"))
     facts = [(file.name, status.st_size, status.st_mtime_ns) for file in files if (status := file.stat())]
     return hashlib.sha256(ascii(facts).encode()).hexdigest()[:32]

@@ -1,4 +1,4 @@
-"""The files that a variant's runs read: those it names, and what its Python files need beside them."""
+"""Finds the files that a variant's runs need, for the journal to hash and for a Dask cluster to receive."""
 
 import ast
 import itertools
@@ -19,17 +19,20 @@ def portable(variant: Variant) -> tuple[Table, dict[Key, Path]]:
 
 
 def movable(files: dict[Key, Path]) -> dict[Key, Path]:
-    """The files that can be sent to another machine: all but an interpreter."""
+    """The files that can be sent to another machine: all but the interpreter named by `system.python`."""
     return {key: path for key, path in files.items() if key[:2] != ("system", "python")}
 
 
 def normal(path: Path) -> Path:
-    """The path without `..`. A link keeps its own name."""
+    """The absolute path without `..`. If the file itself is a symbolic link, it is not resolved."""
     return path.resolve() if path.is_dir() else path.parent.resolve() / path.name
 
 
 def sources(variants: Iterable[Variant]) -> list[Path]:
-    """The named files, and the modules that they import from their own folders. A package counts whole."""
+    """The files that the variants name, and the local modules that those import.
+
+    If one module of a local package is imported, all of the package's files are included.
+    """
     found: set[Path] = set()
     for path, folder in {pair for variant in variants for pair in _named(variant)}:
         found.update(
@@ -52,7 +55,8 @@ def _named(variant: Variant) -> Iterator[tuple[Path, Path]]:
 def data_files(variant: Variant) -> set[Path]:
     """The data files that users' code may open.
 
-    These are the files in or below its folder that its strings name, and those that its kind adds.
+    Each string literal in the code, and each string in the `[system]` table, is tried as the path of a file
+    in or below a script's folder. The kind of system may list further files.
     """
     scripts = [path for path in sources([variant]) if path.suffix == ".py"]
     nodes = (node for script in scripts for node in ast.walk(_imports.parse(script)))

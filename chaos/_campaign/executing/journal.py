@@ -1,11 +1,13 @@
-"""The journal: a JSON header that identifies the campaign, then a line for each finished task.
+"""The journal: a file of finished tasks, from which an interrupted campaign can resume.
 
-Lines are only ever appended, so an interruption can damage only the last one. A task is found by a hash of
-all that its answer depends on, so a campaign with more seeds or values reuses the rest.
+It has a JSON header that identifies the campaign, and then a JSON line for each task. Lines are only
+appended, so an interruption can damage only the last one. A task's key is a hash of all that its answer
+depends on, so a campaign with more seeds or values reuses the tasks that are already there.
 
-The files that a scenario names are part of that hash. For real code, so are the environment and the judge's
-version. What else a run imports or reads is known only afterwards, so a line also lists the files that no
-earlier line has. If any of those changes, the lines so far are void.
+The key covers the files that the scenario names. For real code, it also covers the environment and the
+version of the judge (the rules that decide a run's verdict). Other files that a run imports or reads are
+known only afterwards, so each line lists those that no earlier line has listed. If any of them changes, all
+the lines so far are discarded.
 """
 
 import fcntl
@@ -47,16 +49,16 @@ class _Heading(msgspec.Struct, kw_only=True):
     command: str = ""
     scenario: str = ""  # a hash
     files: list[tuple[str, str]] = []  # name, and hash of the content
-    judge: int = 0  # for real code, the version of the judge that began it
+    judge: int = 0  # the `Kind.judge_version` when the journal was created; 0 for a model
 
 
 class _Entry(msgspec.Struct, omit_defaults=True):
     """A line for one finished task."""
 
-    task: str
+    task: str  # the task's key, from `Journal._key`
     answer: msgspec.Raw
     imports: list[Import] = []
-    starts_over: bool = False  # the lines before it are void
+    starts_over: bool = False  # all earlier entries are out of date, and must be ignored
 
 
 def _hash(value: object) -> str:
@@ -69,10 +71,11 @@ class Journal:
     def __init__(
         self, path: Path, command: str, subject: Sequence[Variant], also_reads: Sequence[Variant]
     ) -> None:
-        # Of `also_reads`, the further variants that will run, such as a sweep's, only the files are hashed.
+        # `also_reads` is further variants that will run, such as a sweep's. Their files go into the header,
+        # but their settings do not.
         self._path, self._synced = path, time.monotonic()
         self._contents = {file: _content_hash(file) for file in self._sources([*subject, *also_reads])}
-        self._identities: dict[int, str] = {}
+        self._identities: dict[int, str] = {}  # by variant index: the variant's part of a task's key
         self._entries: dict[str, msgspec.Raw] = {}
         self._imports: set[Import] = set()
         self._starts_over = False
@@ -94,6 +97,7 @@ class Journal:
             raise InputError(f"{path}: cannot be used as a journal: {error.strerror or error}") from None
 
     def _resume(self, heading: _Heading) -> None:
+        """Locks the file, checks its header against `heading`, and loads the entries that are still valid."""
         if not stat.S_ISREG(os.fstat(self._file.fileno()).st_mode):
             raise InputError(f"{self._path}: a journal must be an ordinary file")
         try:
@@ -103,9 +107,10 @@ class Journal:
         except OSError:
             pass  # a file system without locks
         self._file.seek(0)
+        # An empty file, or one that ends part-way through the opening bytes, is accepted as a new journal.
         if not _OPENING.startswith(opening := self._file.read(len(_OPENING))):
             raise InputError(f"{self._path}: is not a journal, and is left as it is; name another file")
-        *lines, torn = (opening + self._file.readall()).split(b"\n")
+        *lines, partial_line = (opening + self._file.readall()).split(b"\n")
         if lines and (difference := _difference(lines[0], heading)):
             raise InputError(f"{self._path}: {difference}; remove it, or name another journal")
         decoder = msgspec.json.Decoder(_Entry)
@@ -119,7 +124,7 @@ class Journal:
         if imported.have_changed(self._imports):
             self._forget()
             self._starts_over = True
-        self._file.truncate(self._file.tell() - len(torn))
+        self._file.truncate(self._file.tell() - len(partial_line))
         if not lines:
             self._append(msgspec.json.encode(heading) + b"\n")
 
@@ -173,7 +178,7 @@ class Journal:
             ) from None
 
     def _new_among(self, imports: frozenset[Import]) -> list[Import]:
-        """The imports that are not yet recorded.
+        """The imports that the journal does not cover yet, either in an earlier line or in its header.
 
         Files in the working directory get relative paths, so that the whole folder can be moved.
         """
@@ -209,6 +214,7 @@ def _content_hash(path: Path) -> str:
 
 
 def _difference(line: bytes, ours: _Heading) -> str | None:
+    """Why the journal whose header is `line` cannot be resumed by this campaign, or None if it can."""
     try:
         if (schema := json.loads(line).get("schema")) not in range(1, SCHEMA + 1):
             return f"is a journal in format {schema}, and this release reads formats 1 to {SCHEMA}"
@@ -217,7 +223,8 @@ def _difference(line: bytes, ours: _Heading) -> str | None:
         return "the journal's first line is damaged"
     if theirs.command != ours.command:
         return f"is the journal of `{theirs.command}`, not of `{ours.command}`"
-    if theirs.judge != ours.judge:  # no run of another judge is reused, so no other mismatch matters
+    # With another version of the judge, no task's key matches. Nothing stale can be reused, so accept it.
+    if theirs.judge != ours.judge:
         return None
     changed = [
         name

@@ -11,7 +11,7 @@ from chaos._scenario.scenario import Variant
 
 
 class LocalWorkers:
-    """Workers are started as they are needed. They stay between batches of tasks, with their caches."""
+    """A pool of forked workers, started on demand and kept between batches, so their caches stay warm."""
 
     def __init__(self, variants: Sequence[Variant]) -> None:
         self._variants, self._inherited = variants, len(variants)
@@ -22,6 +22,7 @@ class LocalWorkers:
         if len(self._variants) > self._inherited:  # a worker knows only the variants it was forked with
             self.close()
             self._inherited = len(self._variants)
+        # For each busy worker: its batch, and when that was sent.
         given: dict[Worker, tuple[list[Task], float]] = {}
         while backlog or given:
             while backlog and len(given) < jobs:
@@ -31,15 +32,15 @@ class LocalWorkers:
                     break
                 given[worker] = backlog.take(jobs), time.monotonic()
                 worker.give(work, given[worker][0])
-            for worker in _with_news(list(given)):
+            for worker in _ready_workers(list(given)):
                 answers = worker.collect()
                 if worker.exit_code is not None:
                     backlog.put_back(worker.owed)
                     self._workers.remove(worker)
                     del given[worker]
                 elif not worker.owed:
-                    handful, since = given.pop(worker)
-                    backlog.timed(handful, time.monotonic() - since)
+                    batch, since = given.pop(worker)
+                    backlog.timed(batch, time.monotonic() - since)
                 yield answers, sum(one.share_done for one in given)
 
     def _start(self) -> Worker | None:
@@ -57,11 +58,12 @@ class LocalWorkers:
             self._workers.pop().stop()
 
 
-def _with_news(busy: list[Worker]) -> list[Worker]:
+def _ready_workers(busy: list[Worker]) -> list[Worker]:
     """The workers that have sent something or died. It waits for one for up to a second."""
-    # Only quick runs are handed out in batches of this size.
+    # A worker has this many tasks pending only if its runs are very quick. Let their answers pile up for a
+    # moment, since waking for each would take a core from the workers.
     if all(len(worker.owed) > 32 for worker in busy):
-        time.sleep(0.003)  # waking for each answer of a quick run would take a core from the workers
+        time.sleep(0.003)
     poll = select.poll()
     for worker in busy:
         poll.register(worker.link, select.POLLIN)

@@ -1,4 +1,4 @@
-"""The unit of a campaign's work, and how tasks are handed out."""
+"""Tasks, which are the units of a campaign's work, and the queue that hands them to workers in batches."""
 
 import math
 import time
@@ -11,23 +11,23 @@ import msgspec
 from chaos._engine.plan import Watch
 from chaos._scenario.scenario import Variant
 
-# A module-level function, so that another process can import it by name. Its answer depends on nothing but
-# the variant and the argument, which is what makes a campaign's result independent of where it runs.
+# The function that a task calls. It must be module-level, so that another process can import it by name. Its
+# answer must depend only on the variant and the argument, so that it does not matter where the task runs.
 Work = Callable[[Variant, Any, Watch], Any]
-_HANDFUL_S = 0.2  # a batch's target length: long enough to hide the overhead, short enough to share evenly
+_BATCH_S = 0.2  # a batch's target length: long enough to hide the overhead, short enough to share evenly
 
 
-class Task(msgspec.Struct, frozen=True, gc=False):  # Speed: a campaign holds many, in no cycle
-    """One call of a campaign's work."""
+class Task(msgspec.Struct, frozen=True, gc=False):  # Speed: never in a reference cycle
+    """One call of a `Work` function."""
 
-    place: int  # the index of its answer
+    place: int  # its index in the list of answers
     variant: int  # an index into the campaign's variants
     argument: Any
-    time_box_s: float | None = None  # real time, after which it is given up
+    time_box_s: float | None = None  # a timeout, in real seconds
 
 
 class Lost(msgspec.Struct):
-    """A placeholder for the answer of a task that gave none."""
+    """Stands in for the answer of a task that raised an error, timed out or killed its worker."""
 
     error: str
 
@@ -52,8 +52,11 @@ class Backlog:
 
     def __init__(self, tasks: Iterable[Task], deadlines: Deadlines = NO_DEADLINES) -> None:
         self._tasks, self._deadlines = deque(tasks), deadlines
-        self._spent: dict[int, tuple[int, float]] = {}  # by variant: tasks, and seconds
-        self._suspects = 0  # how many tasks at the front may have killed a worker, and so go singly
+        # By variant: the tasks timed so far, and their total seconds.
+        self._spent: dict[int, tuple[int, float]] = {}
+        # The number of tasks at the front of the queue that may have killed a worker. Each is handed out
+        # alone.
+        self._suspects = 0
 
     def __bool__(self) -> bool:
         return bool(self._tasks) and time.monotonic() <= self._deadlines.begin_by
@@ -66,23 +69,23 @@ class Backlog:
         return task if time_box_s == math.inf else msgspec.structs.replace(task, time_box_s=time_box_s)
 
     def take_more(self, variant: int, most: int) -> list[Task]:
-        """The next tasks, for as long as they are of that variant."""
+        """Takes up to `most` tasks from the front of the queue, stopping at one of another variant."""
         tasks: list[Task] = []
         while len(tasks) < most and self._tasks and self._tasks[0].variant == variant:
             tasks.append(self.take_one())
         return tasks
 
-    def take(self, takers: int) -> list[Task]:
-        """The next batch, for one of `takers` workers or threads. A variant's first is a single task."""
-        handful = [self.take_one()]
+    def take(self, worker_count: int) -> list[Task]:
+        """Takes the next batch for one worker. A variant's first batch is a single task."""
+        batch = [self.take_one()]
         if self._suspects:
             self._suspects -= 1
-            return handful
-        count, spent_s = self._spent.get(handful[0].variant, (0, 1.0))
-        # A batch has at most four times the tasks that have been timed, should take at most `_HANDFUL_S`, and
-        # is at most half of one taker's share of what is left.
-        size = min(4 * count, _HANDFUL_S * count / max(spent_s, 1e-6), len(self._tasks) / (2 * takers))
-        return handful + self.take_more(handful[0].variant, int(size) - 1)
+            return batch
+        count, spent_s = self._spent.get(batch[0].variant, (0, 1.0))
+        # A batch has at most four times as many tasks as have been timed, should take at most `_BATCH_S`, and
+        # is at most half of one worker's share of the remaining tasks.
+        size = min(4 * count, _BATCH_S * count / max(spent_s, 1e-6), len(self._tasks) / (2 * worker_count))
+        return batch + self.take_more(batch[0].variant, int(size) - 1)
 
     def put_back(self, tasks: Iterable[Task], singly: bool = False) -> None:
         """Queues tasks again. `singly` gives each its own batch, as one may have killed a worker."""
@@ -90,6 +93,7 @@ class Backlog:
         self._tasks.extendleft(reversed(tasks))
         self._suspects += len(tasks) * singly
 
-    def timed(self, handful: list[Task], took_s: float) -> None:
-        count, spent_s = self._spent.get(handful[0].variant, (0, 0.0))
-        self._spent[handful[0].variant] = count + len(handful), spent_s + took_s
+    def timed(self, batch: list[Task], took_s: float) -> None:
+        """Records how long a batch took, for sizing the later ones."""
+        count, spent_s = self._spent.get(batch[0].variant, (0, 0.0))
+        self._spent[batch[0].variant] = count + len(batch), spent_s + took_s

@@ -1,4 +1,4 @@
-"""A worker process, and the campaign's handle on it.
+"""Worker processes: `serve` is the loop that one runs, and `Worker` is the parent's handle on it.
 
 A worker sends each answer as soon as it has it, so if it dies, the first unanswered task is what killed it.
 `concurrent.futures` cannot tell that, and gives up the whole pool at the first death.
@@ -26,8 +26,8 @@ from chaos._scenario.scenario import Variant
 from chaos._settings import Table
 from chaos._signals import ENDING, GRACE_S, Keeper, unwind
 
-_LENGTH_BYTES = 8
-_REPORT_EVERY_S = 0.2
+_LENGTH_BYTES = 8  # the size of the length prefix before each pickled message
+_REPORT_EVERY_S = 0.2  # the interval between a worker's progress messages
 
 
 class Worker:
@@ -35,11 +35,11 @@ class Worker:
 
     def __init__(self, pid: int, link: socket.socket) -> None:
         self.pid, self.link = pid, link
-        self.owed: deque[Task] = deque()
-        self.share_done = 0.0  # of the task under way
+        self.owed: deque[Task] = deque()  # the tasks sent and not yet answered, in order
+        self.share_done = 0.0  # the fraction done of the current task
         self.exit_code: int | None = None
         self._received = bytearray()
-        self._keeper = Keeper(pid)
+        self._keeper = Keeper(pid)  # kills the worker if this process dies without stopping it
 
     @classmethod
     def forked(cls, variants: Iterable[Variant], others: Iterable["Worker"]) -> "Worker":
@@ -77,7 +77,10 @@ class Worker:
         return cls(pid, ours)
 
     def give(self, work: Work, tasks: list[Task], tables: Mapping[int, Table] | None = None) -> None:
-        """Sends tasks, and any `tables` that the worker lacks. It must be idle, or both sides may block."""
+        """Sends tasks to the worker, which must be idle, or both sides may block.
+
+        `tables` holds the scenario table of each variant that the worker did not inherit, by variant index.
+        """
         self.owed.extend(tasks)
         with suppress(OSError):  # the worker is dead, which `collect` will find
             _send(self.link, (work, tasks, tables))
@@ -92,7 +95,7 @@ class Worker:
             return [(self.owed.popleft(), Lost(_cause_of_death(self.exit_code or 0)))] if self.owed else []
         self._received += data
         answers = []
-        # A message is either a float, the share done of the task under way, or a list of answers.
+        # A message is either a float (the fraction done of the current task) or a list of answers.
         for message in _whole_messages(self._received):
             self.share_done = message if isinstance(message, float) else 0.0
             if not isinstance(message, float):
@@ -143,26 +146,31 @@ def _flush() -> None:
             stream.flush()
 
 
-def _end_after(life: Callable[[socket.socket], None], link: socket.socket) -> NoReturn:
-    """Runs `life` and exits.
+def _end_after(body: Callable[[socket.socket], None], link: socket.socket) -> NoReturn:
+    """Sets up a worker's signal handlers, calls `body`, and exits the process.
 
     A forked process must not return to its parent's code or run its exit handlers.
     """
     try:
-        # Ctrl-C reaches the whole process group, but only the campaign acts on it. Children would inherit
-        # SIG_IGN.
+        # Ctrl-C reaches the whole process group, but only the parent should act on it. Use an empty handler,
+        # because the programs that this worker starts would inherit SIG_IGN.
         signal.signal(signal.SIGINT, lambda *_: None)
+        # Termination signals raise an exception, so that clean-up code runs. One that was ignored (as under
+        # `nohup`) stays ignored, except SIGTERM, which `Worker.stop` sends.
         for number in ENDING:
             if number == signal.SIGTERM or signal.getsignal(number) != signal.SIG_IGN:
                 signal.signal(number, unwind)
         signal.set_wakeup_fd(-1)
-        life(link)
+        body(link)
     finally:
         os._exit(128 + signal.SIGTERM)
 
 
 def main() -> NoReturn:
-    """The entry point of a fresh worker. Its link is its standard input, which users' code must not read."""
+    """The entry point of a worker started by `Worker.fresh`.
+
+    The socket to the parent arrives as standard input. It is moved, so that users' code cannot read it.
+    """
     link = socket.socket(fileno=os.dup(0))
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     _end_after(lambda link: serve(link, {}), link)

@@ -1,4 +1,7 @@
-"""Searches for faults that break a scenario, and shrinks what it finds."""
+"""Implements `explore`: runs a search for harmful faults on each variant, and collects the findings.
+
+The searches themselves are in models/ and real_code/.
+"""
 
 import math
 import re
@@ -25,8 +28,8 @@ from chaos._scenario.scenario import Scenario, Variant
 from chaos._scenario.sites import site_names
 from chaos._settings import POSITIVE_SPAN, Reading, count
 
-RUNS, SHRINK_RUNS = 500, 400
-_LONGEST_NAME = 100
+RUNS, SHRINK_RUNS = 500, 400  # the defaults of --runs and --shrink-runs
+_LONGEST_NAME = 100  # characters in a finding's name, which becomes a file name
 
 
 def explore_scenario(
@@ -46,9 +49,10 @@ def explore_scenario(
     progress: Progress | None = None,
     on_interruption: Callable[[ExploreResults, list[str]], object] = lambda *_: None,
 ) -> tuple[ExploreResults, list[str]]:
-    """Returns the results, and a message for each file that could not be written.
+    """Explores the scenario. Returns the results, and error messages from writing the findings' files.
 
-    After Ctrl-C or a signal, the files are written and `on_interruption` is given the results so far.
+    After Ctrl-C or a signal, the files are still written and `on_interruption` is called with the results so
+    far. Then the interruption is raised again.
     """
     chosen = selected([scenario], variants, seeds)[0][1]
     sites = [site for listed in sites for site in listed.split(",") if site.strip()]
@@ -86,13 +90,16 @@ def explore_scenario(
 
 
 def _by_the_clock(progress: Progress, seconds: float) -> Progress:
-    """Progress in seconds, for a time budget, where the number of runs is not known."""
+    """Wraps `progress` to report elapsed seconds, since under `--time` the number of runs is unknown."""
     began = clock.monotonic()
     return lambda *_: progress(min(clock.monotonic() - began, seconds), math.ceil(seconds))
 
 
 def _order(finding: Finding) -> tuple[bool, int]:
-    """A sort key: common flaws last; then by severity, or for a model those that beat a policy first."""
+    """A sort key for findings. Those that a plain `sbatch --wait` would share (`is_common`) come last.
+
+    Real code's findings are ordered by severity. For a model, those that defeat a policy come first.
+    """
     rank = list(SEVERITIES).index(finding.severity) if finding.severity else not finding.beaten
     return finding.is_common, rank
 
@@ -117,6 +124,7 @@ def _budgets(runs: int | None, time: float | str | None, shrink_runs: int, share
     if reading.problems or runs is None:
         raise InputError(*(f"{key[0]}: {problem}" for key, problem in reading.problems))
     seconds = time_ns and time_ns / 1e9 / shares
+    # If the runs do not divide evenly, the earlier variants get one more each.
     return [Budget((runs + shares - 1 - place) // shares, seconds, shrink_runs) for place in range(shares)]
 
 
@@ -140,14 +148,15 @@ def _verdict(search: Search[Any, Any], findings: list[Finding]) -> str:
     if search.report.errors or any(finding.variant == search.variant.name for finding in findings):
         return "error" if search.report.errors else "fail"
     fired = any(entry.fired for entry in search.report.coverage)
-    is_whole = not (search.fails_by_itself or search.interruption or search.has_gaps)
-    return "pass" if fired and is_whole else "inconclusive"
+    is_conclusive = not (search.fails_by_itself or search.interruption or search.has_gaps)
+    return "pass" if fired and is_conclusive else "inconclusive"
 
 
 def _findings(scenario: Scenario, search: Search[Any, Any]) -> Iterator[Finding]:
-    """The search's findings, with unique names that suit files, and the options that replay them."""
+    """Yields the search's findings, each given a unique name that suits a file, and its replay options."""
     names, variant = set[str](), search.variant
     for finding in search.findings():
+        # Only real code's findings have a severity. A model's is "unprotected" if it defeated no policy.
         words = ["unprotected"] * (not finding.beaten and not finding.severity)
         words += [variant.name[:30]] * (len(scenario.variants) > 1) + [finding.name]
         stem = re.sub(r"[^a-z0-9]+", "-", " ".join(words).lower())[:_LONGEST_NAME].strip("-")
@@ -164,7 +173,8 @@ def _changes(variant: Variant, finding: Finding) -> Iterator[str]:
     for section in ("faults", "policies", "checks", "system"):
         before, after = variant.table.get(section, {}), finding.scenario.get(section, {})
         changed = {key: value for key, value in after.items() if before.get(key) != value}
-        if section == "system":  # its paths have only been made absolute
+        # A search changes only `time_limit` here. Other differences are paths that were made absolute.
+        if section == "system":
             changed = {key: value for key, value in changed.items() if key == "time_limit"}
         else:
             changed |= {key: False for key, value in before.items() if value and key not in after}

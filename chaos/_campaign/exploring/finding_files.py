@@ -1,4 +1,4 @@
-"""Writes a finding as a scenario file that reads as if a person had written it."""
+"""Writes each finding of `explore` as a readable TOML scenario file that reproduces it."""
 
 import os
 import re
@@ -30,16 +30,19 @@ def prepare_folder(folder: Path) -> None:
 
 
 def write_finding(finding: Finding, origin: str, folder: Path) -> Path:
-    """Writes the finding's file. An existing one may have been edited or committed, so it is not replaced."""
+    """Writes the finding's file, and returns its path. `origin` names the scenario and variant explored.
+
+    An existing file with other content may have been edited or committed, so a numbered name is used instead.
+    """
     text = scenario_text(finding, origin, folder)
     paths = (folder / f"{name}.toml" for name in numbered(finding.name))
-    path = next(path for path in paths if not os.path.lexists(path) or _holds(path, text))
+    path = next(path for path in paths if not os.path.lexists(path) or _has_content(path, text))
     with whole_file(path) as file:
         file.write(text)
     return path
 
 
-def _holds(path: Path, text: str) -> bool:
+def _has_content(path: Path, text: str) -> bool:
     try:
         return path.read_bytes() == text.encode(errors="backslashreplace")
     except OSError:
@@ -49,13 +52,14 @@ def _holds(path: Path, text: str) -> bool:
 def scenario_text(finding: Finding, origin: str, folder: Path) -> str:
     def from_folder(path: Path) -> str:
         relative = os.path.relpath(normal(path), folder.resolve())
-        # "./" keeps it from being taken for a command's name.
+        # A bare name such as `run` could be taken for a command on PATH, so it becomes `./run`.
         return relative if os.sep in relative or path.suffix else f".{os.sep}{relative}"
 
     table = with_paths(finding.scenario, variant_of(finding.scenario).files, from_folder)
     check = finding.run.violated[0]
     evidence = finding.run.evidence[check].partition("\n")[0]
     against = f"It beats {', '.join(finding.beaten)}." if finding.beaten else "No policy is set against it."
+    # Only findings in real code have a severity. For those, name the code and its version instead.
     if finding.severity:
         against = f"It ran {finding.run.origin.removeprefix('real code: ')}."
     remarks = [f"Found by `chaos-sim explore` in {origin}. {against}", f"{check}: {evidence}"]

@@ -1,4 +1,4 @@
-"""Runs scenarios: every variant on every seed."""
+"""Implements `run`: runs every variant on every seed, and turns the results into rows for tables."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ ITEM_COLUMNS = ("variant", "seed", "item", "status", "start_s", "end_s", "attemp
 def selected(
     scenarios: Sequence[Scenario], variants: Sequence[str], seeds: Sequence[int] | None
 ) -> list[tuple[Scenario, list[Variant]]]:
-    """Each scenario with the variants to run, their seeds replaced by `seeds`."""
+    """Applies `--variant` and `--seeds`: returns each scenario with those of its variants that will run."""
     names = list(dict.fromkeys(variant.name for scenario in scenarios for variant in scenario.variants))
     if absent := [name for name in variants if name not in names]:
         raise InputError(*(f"--variant: {unknown('variant', name, names)}" for name in absent))
@@ -41,21 +41,24 @@ def selected(
         )
         for scenario in scenarios
     ]
-    if idle := [
+    if unused_overrides := [
         f"{scenario.reference}: --set {key}: changes none of the variants that are run, "
         f"only {', '.join(sorted(reached))}"
         for scenario, kept in chosen
         for key, reached in scenario.reached.items()
         if kept and not any(variant.name in reached for variant in kept)
     ]:
-        raise InputError(*idle)
+        raise InputError(*unused_overrides)
     return [(scenario, kept) for scenario, kept in chosen if kept]
 
 
 def judged(
     campaign: Campaign, pairs: Sequence[tuple[Scenario, Variant]], labels: Sequence[Sequence[str]]
 ) -> list[VariantResult]:
-    """Runs each variant on each of its seeds. A variant's `labels` are its folder's path under `--keep`."""
+    """Runs each variant on each of its seeds, and returns the variants' results.
+
+    `labels` has an entry for each pair: the components of the path to its folder under `--keep`.
+    """
     if campaign.keep is None:
         answers = iter(campaign.do(run_once, RunResult, [(variant, variant.seeds) for _, variant in pairs]))
     else:
@@ -101,7 +104,8 @@ def run_scenarios(
     check_run_count(total := sum(len(variant.seeds) for _, variant in pairs))
     subject = [variant for scenario in scenarios for variant in scenario.variants]
     if total == 1 and jobs is None:
-        jobs = 1  # a replay stays in this process, where a debugger can reach it
+        # A single run stays in this process, where a debugger can reach it.
+        jobs = 1
     with Campaign(
         "run",
         subject,
@@ -132,15 +136,15 @@ def run_rows(variant: VariantResult, values: Row | None = None) -> Iterator[Row]
 
 
 def item_header(scenarios: Iterable[Scenario]) -> list[str]:
-    """The columns that every item has, and then those of the scenarios' kinds. A run may lack the latter."""
+    """The column names for `--items`: the common ones, then any that the scenarios' kinds add."""
     kinds = (kind_named(variant.plan.kind) for scenario in scenarios for variant in scenario.variants)
     return [*ITEM_COLUMNS, *dict.fromkeys(name for kind in kinds for name in kind.item_columns)]
 
 
 def replays(scenario: Scenario, result: ScenarioResult) -> Iterator[tuple[str, Outcome]]:
-    """Replays each run that was judged, one at a time.
+    """Reruns each run that had no harness error, to get the detail on items that a result lacks.
 
-    Yields its variant's name and its outcome with times.
+    Yields the variant's name and the outcome, which includes each item's start and end times.
     """
     for variant in result.variants:
         for run in variant.runs:

@@ -21,6 +21,8 @@ def t_quantile(freedom: int) -> float:
     mass = list(
         accumulate((math.cos((index + 0.5) * step) ** (freedom - 1) for index in range(4000)), initial=0)
     )
+    # The distribution is symmetric and only its positive half was integrated, so 95% of that half gives the
+    # 97.5% quantile. The angle is interpolated linearly within the step that reaches it.
     wanted = 0.95 * mass[-1]
     above = bisect(mass, wanted)
     angle = (above - (mass[above] - wanted) / (mass[above] - mass[above - 1])) * step
@@ -28,6 +30,7 @@ def t_quantile(freedom: int) -> float:
 
 
 def mean_of(values: Sequence[float]) -> Estimate:
+    """The mean, with Student's t interval."""
     count = len(values)
     mean = values[0] + math.fsum((value - values[0]) / count for value in values)  # exact if all are equal
     if count < 2:
@@ -41,11 +44,15 @@ def mean_of(values: Sequence[float]) -> Estimate:
 
 
 def share_of(outcomes: Sequence[bool]) -> Estimate:
+    """The proportion of true outcomes, with Wilson's interval."""
     return Estimate(*wilson_interval(sum(outcomes), len(outcomes)), len(outcomes))
 
 
 def paired_share_of(pairs: Sequence[tuple[bool, bool]]) -> Estimate:
-    """The difference of two paired proportions. Agresti and Min's interval adds half a pair to each cell."""
+    """The difference of two paired proportions (first minus second), with Agresti and Min's interval.
+
+    That method adds 0.5 to each cell of the 2x2 table of outcomes: 2 pairs in all, of which 1 is discordant.
+    """
     gained, lost = pairs.count((True, False)), pairs.count((False, True))
     mean, count = (gained - lost) / len(pairs), len(pairs) + 2
     centre = (gained - lost) / count

@@ -1,4 +1,4 @@
-"""The values of one key between two ends, in even steps: numbers, percentages or durations."""
+"""Ranges of values for a setting that `sweep` varies: numbers, percentages or durations."""
 
 import itertools
 import math
@@ -11,14 +11,14 @@ from chaos._errors import InputError
 from chaos._settings import shown
 from chaos._units import SECOND_NS, format_duration, parse_duration
 
-_FEWEST_STEPS = 20
+_FEWEST_STEPS = 20  # the default step divides a range into at least this many
 MOST_PLACES = 100_000  # the most points in a grid, since all are loaded before anything runs
 
 
 class KeyRange:
-    """A key's values by step number, from `start` (step 0) to `end` (step `last`), which may be the smaller.
+    """The values of one scenario key, indexed by step: from `start` (step 0) to `end` (step `last`).
 
-    Values keep their notation.
+    The range may descend. Values are returned in the notation that they were given in, such as "5%" or "10m".
     """
 
     def __init__(
@@ -34,7 +34,8 @@ class KeyRange:
         """Parses the range. With `whole`, the default step is 1. Error messages call the range `option`."""
         self.key, self._option = key, option or f"--breaking-point {key}"
         units, amounts = zip(*(self._read(one) for one in (start, end, step) if one is not None), strict=True)
-        # Of mixed notations, "time" wins over "%", and that over plain numbers.
+        # A unit is "time", "%" or "" (a plain number). If they are mixed, the first of those wins, which is
+        # also the longest string.
         self._unit = max(units, key=len)
         self._start, self._end = amounts[:2]
         span = abs(self._end - self._start)
@@ -44,9 +45,11 @@ class KeyRange:
         self.last = math.ceil(span / self._step)
 
     def _read(self, value: Any) -> tuple[str, Decimal]:
+        """Parses a value into its unit and amount. Durations become seconds, and percentages fractions."""
         text = str(value).strip()
         try:
             amount = Decimal(text.removesuffix("%"))
+            # `adjusted()` is the decimal exponent, so this rejects extremely large and small numbers.
             if amount.is_finite() and abs(amount.adjusted()) < 20:
                 return ("%", amount / 100) if text.endswith("%") else ("", amount)
         except InvalidOperation:
@@ -70,7 +73,7 @@ class KeyRange:
             if step == self.last
             else self._start + (self._step * step).copy_sign(self._end - self._start)
         )
-        return self._written(amount)
+        return self._formatted(amount)
 
     def stepped(self) -> Iterator[Any]:
         """The values from the start, one step apart, as far as whole steps fit."""
@@ -82,10 +85,10 @@ class KeyRange:
         if amount <= 0 or factor <= 1:
             raise InputError(f"{self._option}: a factor must be above 1, and both ends above 0")
         while amount <= most:
-            yield self._written(amount)
+            yield self._formatted(amount)
             amount *= factor
 
-    def _written(self, amount: Decimal) -> Any:
+    def _formatted(self, amount: Decimal) -> Any:
         if self._unit == "time":
             return format_duration(int(amount * SECOND_NS), exact=True)
         if self._unit == "%":

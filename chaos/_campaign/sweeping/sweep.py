@@ -1,4 +1,8 @@
-"""A grid over any keys, the variants and the seeds; and the search of one key for the breaking point."""
+"""Implements `sweep`: runs a scenario at every combination of some settings' values, and compares variants.
+
+It can also bisect one more setting for the breaking point, the value at which a variant stops passing. A
+"place" is one combination of values. A `Point` is the result of one variant at one place.
+"""
 
 import itertools
 import math
@@ -28,9 +32,10 @@ Values = dict[str, Any]
 
 
 class Grid:
-    """The scenario at each combination of values.
+    """The scenario, loaded at each combination of the values in `vary`.
 
-    All are loaded first, so a bad value fails before any run.
+    `search` is the breaking-point search, if any: (key, start, end) or (key, start, end, step). All
+    combinations are loaded at once, with both ends of that range, so a bad value fails before any run.
     """
 
     def __init__(
@@ -81,15 +86,17 @@ class Grid:
         return loaded
 
     def _range_of(self, key: str, start: Any, end: Any, step: Any = None) -> KeyRange:
-        """The range to search.
+        """The range for the breaking-point search.
 
-        Whether `0..1` has two values or a hundred depends on the key taking fractions.
+        Integer ends are ambiguous: `0..1` may be a count or a probability. So the scenario is loaded with a
+        fractional value for the key, and if that is rejected, the range has only whole numbers.
         """
         whole = isinstance(start, int) and isinstance(end, int)
         if whole:
             try:
                 self.at(self.places[0] | {key: min(start, end) + 0.5})
-                # Users' code accepts any value when it loads, so there the trial above proves nothing.
+                # The loader cannot validate the `system.*` settings of users' code, so assume whole numbers
+                # there.
                 kind = kind_named(self.scenario.variants[0].plan.kind)
                 whole = kind.runs_users_code and key.startswith("system.")
             except InputError:
@@ -178,7 +185,7 @@ def _means(rows: Iterable[Mapping[str, float | None]]) -> dict[str, Estimate]:
 
 
 def _differences(points: Sequence[Point]) -> Iterator[Difference]:
-    """Compares each variant with the first. On one seed both get the same draws, so most noise cancels."""
+    """Compares each variant with the first, seed by seed. They share random draws, so most noise cancels."""
     against = points[0].variant.name
     firsts = {value_text(point.values): point.variant for point in points if point.variant.name == against}
     for point in points:
@@ -210,12 +217,13 @@ class _Bisection:
     def __init__(self, place: Values, variant: str, key_range: KeyRange) -> None:
         self.place, self.variant, self.key_range = place, variant, key_range
         self.points: dict[int, Point] = {}
-        # The last step of `key_range` known to hold, and the first known not to. Both start outside the
-        # range.
+        # The last step of `key_range` known to pass on every seed, and the first known not to. Both start
+        # just outside the range.
         self.holds, self.breaks = -1, key_range.last + 1
         self.errored = False
 
     def next_step(self) -> int | None:
+        """The step to run next: each end of the range, and then midpoints. None when the search is over."""
         if self.breaks - self.holds == 1 or self.errored:
             return None
         ends = [step for step in (0, self.key_range.last) if step not in self.points]
@@ -251,6 +259,7 @@ def _search(campaign: Campaign, grid: Grid, key_range: KeyRange) -> tuple[list[P
             loaded.append((values, *grid.at(values)[names.index(search.variant)]))
         for (search, step), point in zip(steps, _points(campaign, loaded), strict=True):
             search.learn(step, point)
+    # Order the points by place, then by step, then by variant. `at` is an index into `searches`.
     order = sorted(
         (at // len(names), step, at) for at, search in enumerate(searches) for step in search.points
     )
@@ -271,7 +280,10 @@ def seconds(value: Any) -> float | None:
 
 
 def value_columns(results: SweepResults) -> Callable[[Values], Row]:
-    """Makes a function that gives a point's values as typed, and each duration in seconds as `KEY_s`."""
+    """Returns a function that turns a point's varied values into table columns.
+
+    Each value appears as it was typed. A duration also gets a column `KEY_s`, in seconds.
+    """
     timed = {
         key
         for point in results.points

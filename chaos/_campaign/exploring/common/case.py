@@ -1,4 +1,7 @@
-"""A case is a variant with other faults, and perhaps a smaller system. A trial is the result of one."""
+"""The input and output of one run in a search.
+
+A `Case` is a variant with other faults, and perhaps a smaller system. A `Trial` is the result of running one.
+"""
 
 import re
 
@@ -19,7 +22,7 @@ from chaos._settings import Table
 
 RUNAWAY = "the run was given up: it took far more events than without these faults"
 # The kernel reports its progress once in this many events: `CHECK_EVERY` in _core/kernel/clock.pxd.
-_EVENTS_A_LOOK = 4096
+_EVENTS_PER_CALLBACK = 4096
 _ENDINGS = {
     Ending.ABORTED: "aborts the run",
     Ending.DEADLOCKED: "deadlocks the run",
@@ -29,12 +32,12 @@ _ENDINGS = {
 
 
 class Case(msgspec.Struct, frozen=True, kw_only=True):
-    """One run to try: a seed, and changes to the variant. It holds no path, so it means the same anywhere."""
+    """One run to try: a seed, and changes to the variant. It holds no paths, so any machine can use it."""
 
     seed: int
     faults: dict[str, Table]  # these replace the variant's faults
-    system: Table = {}  # merged over the variant's table
-    workload: Table = {}  # merged likewise; with `items`, it replaces a workload file
+    system: Table = {}  # merged over the variant's `[system]` table
+    workload: Table = {}  # merged over `[workload]`; if not empty, any workload file is dropped
     off: list[str] = []  # the checks to switch off
     most_events: int | None = None  # a run is given up after this many events
 
@@ -44,6 +47,7 @@ class Case(msgspec.Struct, frozen=True, kw_only=True):
         workload = base.get("workload", {}) | self.workload
         if self.workload:
             workload = {key: value for key, value in workload.items() if key not in FILE_KEYS}
+        # A user's check may have a key of the form `FILE:NAME`, and `off` holds only the name.
         checks = {
             key: value
             for key, value in base.get("checks", {}).items()
@@ -65,11 +69,11 @@ class Trial(msgspec.Struct, kw_only=True):
     """The result of one case: its verdict, its symptom, and which faults fired where."""
 
     run: RunResult
-    symptom: str | None  # of a failure; the same for failures that look alike
+    symptom: str | None  # None unless a check was violated; equal for failures that look alike
     struck: list[tuple[str, str]]  # the (fault, site) pairs that fired
     visits: dict[str, int]  # by site
     end_ns: int
-    # Every answer of a campaign has this field, as a `Lost` does.
+    # Always None. It lets callers read `error` on any answer, whether a `Trial` or a `Lost`.
     error: None = None
 
 
@@ -94,13 +98,17 @@ def trial_of(variant: Variant, outcome: Outcome) -> Trial:
 
 
 def run_case(variant: Variant, case: Case, watch: Watch) -> tuple[Variant, Outcome]:
-    """Runs the case for at most `most_events`. A count, unlike real time, is the same on every machine."""
-    looks = 0
+    """Runs the case, and returns the variant that it makes with the outcome.
+
+    Raises HarnessError after `most_events` events. A limit on events, unlike one on real time, gives the same
+    result on every machine.
+    """
+    callbacks = 0
 
     def on_progress(part: int, whole: int) -> None:
-        nonlocal looks
-        looks += 1
-        if case.most_events and looks * _EVENTS_A_LOOK > case.most_events:
+        nonlocal callbacks
+        callbacks += 1
+        if case.most_events and callbacks * _EVENTS_PER_CALLBACK > case.most_events:
             raise HarnessError(RUNAWAY)
         if watch.progress:
             watch.progress(part, whole)
@@ -114,7 +122,7 @@ def try_case(variant: Variant, case: Case, watch: Watch) -> Trial:
 
 
 def _symptom(outcome: Outcome, check: str) -> str:
-    """Words for the failure, from the first violated check alone: after an abort, others are side effects."""
+    """Describes a failure by `check`, the first one violated. After an abort, the rest are side effects."""
     if check != "completes":
         return f"breaks {check}"
     ending = _ENDINGS[Ending(outcome.ending)]

@@ -1,4 +1,4 @@
-"""The cause of a failure, and the policies that should have prevented it."""
+"""Describes why a run failed, so that a search can group failures and name the policies that they defeat."""
 
 from collections.abc import Container, Iterator
 from typing import NamedTuple
@@ -9,8 +9,10 @@ from chaos._engine.plan import DATA_EFFECTS, Plan, SiteSpec
 from chaos._scenario.policies import POLICIES
 from chaos._settings import Table
 
-# The built-in policies that are meant for each way in which a fault shows. `isolate` does not stop a hang, so
-# a hang with only that policy is unprotected. A user's own policy counts against everything.
+# For each way in which a fault can appear to the system, the built-in policies that defend against it.
+# "blank" is an error with an empty message, "silence" a late or missing reply, and "damage" wrong data. Other
+# policies do not count: a hang at a site with only `isolate` is reported as unprotected. A user's own policy
+# is assumed to defend against everything.
 MEANT_FOR = {
     "error": {"retry", "isolate", "fallback", "reconcile", "quarantine", "breaker", "checkpoint", "restart"},
     "blank": {"annotate"},
@@ -22,7 +24,10 @@ _MODIFIER_WORDS = {"after_effect": "reply-only", "own": "the scenario's"}
 
 
 class Mark(NamedTuple):
-    """One way in which a fault showed in a run."""
+    """One feature of a fault that fired: its site and effect, alone or with one modifier.
+
+    A silent failure leaves two marks, one plain and one "silent". So its marks include a plain failure's.
+    """
 
     site: str
     effect: str
@@ -30,7 +35,7 @@ class Mark(NamedTuple):
 
 
 class Cause(NamedTuple):
-    """How a run failed, and how faults showed in it. Every search groups its failures by cause."""
+    """A failure's symptom, and the marks of the faults that fired. Searches group failures by this."""
 
     symptom: str
     marks: frozenset[Mark]
@@ -59,7 +64,7 @@ class Cause(NamedTuple):
 
 
 def cause_of(case: Case, trial: Trial, own: Container[str]) -> Cause:
-    """The trial's cause. The scenario's `own` faults fire in every run, so they are marked as such."""
+    """The trial's cause. `own` names the scenario's own faults, which get the modifier "own"."""
 
     def marks(name: str, site: str) -> Iterator[Mark]:
         fault = case.faults[name]
@@ -78,9 +83,11 @@ def cause_of(case: Case, trial: Trial, own: Container[str]) -> Cause:
 def beaten(plan: Plan, case: Case, trial: Trial) -> list[str]:
     """The policies that should have stopped these faults and did not, such as "retry at job".
 
-    Empty if some fault has no policy that is meant for its sort, since the failure is then unprotected.
-    A delay does not count as such a fault: by itself it needs no defence.
+    The list is empty if any fault that fired, other than a delay, has no policy meant for it. The failure is
+    then "unprotected". Delays are exempt because a delay alone needs no defence.
     """
+    # Each fault with the sites that it affected: where it fired, and those that run on a resource that it
+    # hit.
     places = [
         (name, site)
         for name, struck in trial.struck
@@ -102,6 +109,7 @@ def beaten(plan: Plan, case: Case, trial: Trial) -> list[str]:
 def _shows_as(fault: Table, site: SiteSpec) -> list[str]:
     """The ways in which the fault shows at this site, as keys of `MEANT_FOR`."""
     effect = effect_of(fault)
+    # At an `inspected` site the system examines the data, so damage may also surface as an error.
     if fault.get("silent") or (effect in DATA_EFFECTS and "message" not in fault):
         return ["damage", "error"] if site.inspected else ["damage"]
     if fault.get("message") == "":

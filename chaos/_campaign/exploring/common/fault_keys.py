@@ -1,4 +1,7 @@
-"""The keys of a fault, grouped by what they do. The groups derive from the keys' declarations."""
+"""Helpers for the fault tables that a search builds: their keys in groups, their names and durations.
+
+The groups of optional keys are derived from the declarations in _scenario/faults.py.
+"""
 
 import itertools
 from collections.abc import Container, Iterator, Sequence
@@ -9,10 +12,12 @@ from chaos._settings import SWITCH, Table
 from chaos._units import format_duration
 
 _OPTIONAL = [setting for setting in SETTINGS if not setting.required]
-MODIFIERS = tuple(setting.name for setting in _OPTIONAL if setting.form is SWITCH)  # such as `silent`
-# The keys that list a fault's victims.
+# Boolean keys, such as `silent`.
+MODIFIERS = tuple(setting.name for setting in _OPTIONAL if setting.form is SWITCH)
+# The keys that list a fault's targets, such as `items` and `nth`.
 LISTS = tuple(setting.name for setting in _OPTIONAL if setting.form.name.startswith("array"))
-DETAILS = tuple(name for name in ONLY_FOR if name not in MODIFIERS + LISTS)  # such as `message`
+# The other keys that apply only to some effects, such as `message`.
+DETAILS = tuple(name for name in ONLY_FOR if name not in MODIFIERS + LISTS)
 CHANCES = tuple(  # the keys that say when or how often it fires
     setting.name for setting in _OPTIONAL if setting.name not in (*MODIFIERS, *LISTS, *DETAILS)
 )
@@ -23,7 +28,7 @@ def effect_of(fault: Table) -> str:
 
 
 def span_text(span_ns: float) -> str:
-    """A rounded, positive duration for a scenario file."""
+    """The duration as rounded text for a scenario file, clamped between 1 microsecond and 100 years."""
     return format_duration(min(max(span_ns, 1000), _limits.TIME_NS))
 
 

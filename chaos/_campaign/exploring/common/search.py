@@ -1,4 +1,4 @@
-"""What every search of one variant does: run its baseline, keep to its budget, and count what it covers."""
+"""The base class of the searches: it runs the baselines, enforces the budget, and counts coverage."""
 
 import math
 import time
@@ -40,6 +40,7 @@ class Search(Generic[SomeCase, SomeTrial]):
     ) -> None:
         self._campaign, self.variant, self._sites, self._budget = campaign, variant, sites, budget
         self._coverage = {pair: Coverage(site=pair[0], effect=pair[1]) for pair in self._pairs()}
+        # The scenario's own faults, as opposed to those that the search adds.
         self._own = {name: fault for name, fault in variant.table.get("faults", {}).items() if fault}
         self.report = Explored(
             name=variant.name,
@@ -51,16 +52,18 @@ class Search(Generic[SomeCase, SomeTrial]):
         self.fails_by_itself = False  # the variant violates a check unexpectedly with no fault added
         self.has_gaps = False  # some run had no verdict, so the search cannot pass
         self.interruption: KeyboardInterrupt | None = None  # once set, no run begins
-        self._until = self._end = math.inf  # deadlines of the current stage and of the whole budget
-        self._run_s = 0.0  # how long a run is known to take; none begins with less time left
-        self._given_up = 0
+        # On the monotonic clock: the deadlines of the current stage (searching or shrinking) and of the
+        # whole.
+        self._until = self._end = math.inf
+        self._run_s = 0.0  # a typical run's real seconds; no run starts with less time left
+        self._given_up = 0  # the number of runs that exceeded their limit on real time
 
     def _pairs(self) -> Iterator[tuple[str, str]]:
         """Each site and effect that may be tried."""
         return ((site.name, effect) for site in self._sites for effect in site.effects)
 
     def _try(self, cases: list[SomeCase]) -> list[tuple[SomeCase, SomeTrial]]:
-        """Runs the cases. Those that give no trial are left out."""
+        """Runs the cases, and pairs each with its trial. Omits those that timed out or had an error."""
         raise NotImplementedError
 
     def _search(self, seed: int) -> None:
@@ -114,12 +117,14 @@ class Search(Generic[SomeCase, SomeTrial]):
         each_s: float = math.inf,
         is_searching: bool = False,
     ) -> list[Answer | Lost]:
-        """Returns an answer for each order, even if time runs out or the user interrupts.
+        """Runs `work` on each of the arguments in `orders`, each for at most `each_s` real seconds.
 
-        Only runs with `is_searching` count towards the progress, since only their number is known.
+        There is always one answer for each: `NOT_RUN` if time ran out or the user interrupted. Only runs with
+        `is_searching` count towards the progress display, since only their total is known in advance.
         """
         self._campaign.is_counting = is_searching
-        # These are the previous batch's. If the campaign still has them after Ctrl-C, this batch never began.
+        # Remember the previous batch's list of answers. If the campaign still holds that same list after
+        # Ctrl-C, this batch never began.
         answers: Sequence[Answer | Lost | None] = self._campaign.answers
         try:
             deadlines = Deadlines(self._begin_by, self._end, each_s)
@@ -181,6 +186,7 @@ class Search(Generic[SomeCase, SomeTrial]):
         return [(replace(case, off=violated), trial) for case, trial in tried]
 
     def _cover(self, case: Case, trial: Trial) -> None:
+        """Counts the run, and adds its faults to the `tried` and `fired` counts of the coverage table."""
         added = {name: fault for name, fault in case.faults.items() if name not in self._own}
         fired = {(site, effect_of(added[name])) for name, site in trial.struck if name in added}
         self.report.runs += 1

@@ -1,24 +1,28 @@
-"""A shrinker that knows nothing of scenarios: only ways to propose something simpler, and a predicate."""
+"""A generic, greedy shrinker: it simplifies a failing example for as long as a predicate still holds."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 Thing = TypeVar("Thing")
-# A pass proposes simpler versions of its argument, the boldest first. Passes must not undo each other.
+# A pass proposes simpler versions of its argument, the simplest first. Passes must not undo each other.
 Pass = Callable[[Thing], Iterable[Thing]]
 
 
 def shrink(start: Thing, passes: Sequence[Pass[Thing]], holds: Callable[[Thing], bool]) -> Iterator[Thing]:
-    """Yields ever simpler things that the predicate holds for, until no pass has one to offer."""
-    current, idle, turn = start, 0, 0
-    while idle < len(passes):
+    """Yields ever simpler versions of `start` for which `holds` is true.
+
+    Each pass is repeated until it makes no progress, and then the next takes over, in a cycle. Shrinking ends
+    when every pass in a row has made no progress.
+    """
+    current, stalled_passes, turn = start, 0, 0
+    while stalled_passes < len(passes):
         for candidate in passes[turn % len(passes)](current):
             if holds(candidate):
-                current, idle = candidate, 0
+                current, stalled_passes = candidate, 0
                 yield current
                 break
         else:
-            idle, turn = idle + 1, turn + 1
+            stalled_passes, turn = stalled_passes + 1, turn + 1
 
 
 def smaller(number: int, least: int = 1) -> Iterator[int]:

@@ -20,8 +20,8 @@ from chaos._checks.base import some
 from chaos._units import SECOND_NS
 
 _MOST_SEEDS = 10  # how many of the scenario's seeds are used; each costs a baseline run
-_AT_ONCE = 2000  # runs that are proposed together
-# A run is a runaway once it has _BUSIEST times the baseline's events, plus _SPARE_EVENTS.
+_AT_ONCE = 2000  # the runs in one batch
+# A run is abandoned as a "runaway" after _BUSIEST times the baseline's events, plus _SPARE_EVENTS.
 _BUSIEST, _SPARE_EVENTS = 200, 2_000_000
 _SLOWEST = (1000, 100, 10)  # time limits to try on a runaway, in multiples of the baseline's length
 
@@ -46,7 +46,9 @@ class ModelSearch(Search[Case, Trial]):
 
     def _try(self, cases: list[Case], is_searching: bool = False) -> list[tuple[Case, Trial]]:
         answers = self._ask(try_case, Trial, cases, is_searching=is_searching)
-        for limit in self._time_limits:  # a time limit turns a runaway into a failure that `run` can show
+        # Repeat each runaway under ever shorter limits on virtual time. Once it reaches a limit, it is an
+        # ordinary failure, which `chaos-sim run` can reproduce.
+        for limit in self._time_limits:
             endless = [place for place, answer in enumerate(answers) if answer.error == RUNAWAY]
             for place in endless:
                 cases[place] = replace(cases[place], system={"time_limit": limit})
@@ -96,6 +98,7 @@ class ModelSearch(Search[Case, Trial]):
             )
 
     def _reduce(self, failures: list[_Failure]) -> list[Reduced]:
+        """Shrinks each failure. Without a budget, or after an error, a failure is returned unchanged."""
         as_found = [Reduced(one.case, one.trial, 0, complete=False) for one in failures]
         if not self._budget.shrink_runs or not self._may_go_on():
             return as_found
@@ -115,6 +118,7 @@ class ModelSearch(Search[Case, Trial]):
         return as_found
 
     def _explain(self, failure: _Failure) -> bool:
+        """Counts the failure under a known cause that explains it. Returns False if there is none."""
         cause = next((cause for cause in self._causes if cause.explains(failure.cause)), None)
         if cause is not None:
             self._count(failure, cause)
@@ -124,7 +128,9 @@ class ModelSearch(Search[Case, Trial]):
         self._counts[cause] += 1
         for site, effect, modifier in cause.marks:
             if not modifier and (entry := self._coverage.get((site, effect))):
-                if (site, effect, modifier) not in failure.cause.marks:  # it fired there only while shrinking
+                # If this fault fired at this site only in the shrunk case, the coverage table has not counted
+                # it yet. Count it now, so that failed <= fired <= tried.
+                if (site, effect, modifier) not in failure.cause.marks:
                     entry.tried, entry.fired = max(entry.tried, entry.fired + 1), entry.fired + 1
                 entry.failed += 1
 
@@ -152,9 +158,10 @@ class ModelSearch(Search[Case, Trial]):
 
 
 def _one_for_each_cause(failures: list[_Failure]) -> list[_Failure]:
-    """Picks one failure for each distinct cause, among the simplest of each symptom.
+    """Picks failures that probably have distinct causes, from a list sorted by number of marks.
 
-    Two failures may share a cause if the same fault fires in both.
+    For each symptom, only the failures with the fewest marks are considered. One that shares a mark with a
+    failure already picked is skipped, since it may have the same cause.
     """
     picked = []
     fewest: dict[str, int] = {}

@@ -1,4 +1,8 @@
-"""Shrinks a failing case: the predicate, and the ways in which a case can be simpler."""
+"""Shrinks a model's failing case to fewer and simpler faults, a smaller workload and fewer resources.
+
+This module supplies the passes and the predicate for common/shrink.py. To "pin" a fault is to replace its
+rate or timing with an explicit list of the items, visits or resources that it hit.
+"""
 
 import math
 import time
@@ -21,7 +25,7 @@ from chaos._engine.plan import Watch
 from chaos._scenario.scenario import Variant
 from chaos._settings import Table
 
-# The most hits to list explicitly: while shrinking, and in the result.
+# The longest list of hits in a pinned fault: while shrinking, and preferably in the final result.
 _MOST_PINNED, _MOST_READABLE = 2000, 24
 
 
@@ -50,30 +54,31 @@ class _Seen(NamedTuple):
     trial: Trial
     # The values of the settings that count resources, and a generated workload's `items`.
     sizes: dict[str, int]
-    pins: dict[str, list[Table]]  # by fault: selectors that would make its hits explicit
+    pins: dict[str, list[Table]]  # by fault: the alternative selectors that could pin it
 
 
-class _Spent(Exception):
+class _BudgetSpent(Exception):
     """The budget of runs or time is used up."""
 
 
 def reduce_case(variant: Variant, order: Order, watch: Watch) -> Reduced:
     reducer = _Reducer(variant, order, watch)
     trail, complete = [order.case], False
-    with suppress(_Spent):
+    with suppress(_BudgetSpent):
         for passes in reducer.stages():
             for simpler in shrink(trail[-1], passes, reducer.fails_alike):
                 trail.append(simpler)
         complete = True
-    # A rate or a window reads better than the long list of hits that stands for it.
+    # Report the last case whose lists of hits are short. A rate or a window reads better than a long list.
     best = next((case for case in reversed(trail) if _is_readable(case)), trail[-1])
     return Reduced(best, reducer.seen(best).trial, reducer.runs, complete)
 
 
 def resource_counts(kind: Kind) -> list[str]:
-    """The settings that say how large the system is. Their declared ranges tell them from other counts."""
-    # A count of resources either goes up to the limit on resources, or has a least value above 0 and a
-    # greatest one below the limit on attempts, as the threads of a worker do.
+    """The names of the settings that count resources, such as nodes or threads."""
+    # No flag marks these settings, so they are recognised by their declared ranges. Either the maximum is the
+    # limit on resources, or (as for a worker's threads) the minimum is above 0 and the maximum is below the
+    # limit on attempts. The first alternative in a whole number's JSON Schema holds its range.
     ranges = {
         one.name: one.form.schema["anyOf"][0] for one in kind.settings if one.form.name == "whole number"
     }
@@ -103,7 +108,7 @@ def _with_fault(case: Case, name: str, fault: Table) -> Case:
 
 
 class _Reducer:
-    """Runs candidates, each at most once, and proposes those that depend on what a run showed."""
+    """Shrinks one case. It caches the runs, and has the passes that need a run's result or the variant."""
 
     def __init__(self, variant: Variant, order: Order, watch: Watch) -> None:
         self._variant, self._order, self._watch = variant, order, watch
@@ -123,10 +128,10 @@ class _Reducer:
         trial = trial_of(changed, outcome)
         return _Seen(trial, sizes, _pins(outcome) if trial.symptom else {})
 
-    def _look(self, case: Case) -> _Seen | None:
+    def _run_cached(self, case: Case) -> _Seen | None:
         if (key := repr(case)) not in self._known:
             if self.runs >= self._order.runs or time.monotonic() > self._deadline:
-                raise _Spent
+                raise _BudgetSpent
             try:
                 self._known[key] = self._run(case)
             except (Exception, SystemExit):  # the case does not load, or the user's code rejects it
@@ -140,21 +145,22 @@ class _Reducer:
         return found
 
     def fails_alike(self, case: Case) -> bool:
-        """Whether the case has the same symptom, and passes without the added faults.
+        """Whether the case has the original symptom, and passes without the added faults.
 
-        A smaller system may fail by itself.
+        The second test is needed because a smaller system may fail even with no fault added.
         """
-        found = self._look(case)
+        found = self._run_cached(case)
         if found is None or found.trial.symptom != self._symptom:
             return False
         own = {name: fault for name, fault in case.faults.items() if name in self._order.own}
-        baseline = self._look(replace(case, faults=own))
+        baseline = self._run_cached(replace(case, faults=own))
         return baseline is not None and baseline.trial.symptom is None
 
     def stages(self) -> list[list[Pass[Case]]]:
         """The passes, in two stages.
 
-        Hits are made explicit last, since a fault that hits everything best survives a smaller system.
+        Faults are pinned only in the second. A fault with no selectors still fires when the system is made
+        smaller, whereas a pinned one may name an item that no longer exists.
         """
         plainer: list[Pass[Case]] = [_fewer_faults, _fewer_keys]
         smaller: list[Pass[Case]] = [
@@ -169,10 +175,11 @@ class _Reducer:
         ]
 
     def _pinned(self, case: Case) -> Iterator[Case]:
-        """Tries, in place of a fault's chance or timing, a list of the items, visits or resources it hit."""
+        """Proposes each way to pin each fault that is not pinned yet."""
         for name, fault in case.faults.items():
             if fault.keys() & {"rate", "every"} or not fault.keys() & {"items", "resources", "nth"}:
                 pins = self.seen(case).pins.get(name, [])
+                # Try a list of resources last, unless the fault already selects by resource.
                 if fault.get("per") != "resource":
                     pins = sorted(pins, key=lambda pin: "resources" in pin)
                 yield from (_with_fault(case, name, _without(fault, *CHANCES, *LISTS) | pin) for pin in pins)
@@ -194,6 +201,7 @@ class _Reducer:
             yield from (replace(case, workload={"items": items} | plain | graph) for graph in graphs)
 
     def _narrower(self, case: Case) -> Iterator[Case]:
+        """Proposes smaller widths for the workload's generated dependency graph."""
         graph = case.table(self._variant).get("workload", {}).get("graph", {})
         for width in smaller(graph["width"]) if isinstance(graph.get("width"), int) else ():
             yield replace(case, workload=case.workload | {"graph": graph | {"width": width}})
@@ -205,16 +213,17 @@ class _Reducer:
         return (one for key in self._counts for one in self._fewer(case, "system", key))
 
     def _fewer(self, case: Case, section: str, key: str) -> Iterator[Case]:
+        """Proposes smaller values for one count in the scenario's `section`."""
         now, changes = self.seen(case), getattr(case, section)
         is_written = key in changes or key in self._variant.table.get(section, ())
         for size in smaller(now.sizes.get(key, 0)):
             candidate = replace(case, **{section: changes | {key: size}})
             if (
                 not is_written
-                and (seen := self._look(candidate))
+                and (seen := self._run_cached(candidate))
                 and seen.trial.run.digest == now.trial.run.digest
             ):
-                return  # the setting would only add a line that changes nothing
+                return  # the run is unchanged, so do not add this key to the scenario
             yield candidate
 
 
@@ -222,6 +231,7 @@ def _pins(outcome: Outcome) -> dict[str, list[Table]]:
     """For each fault, selectors that list its hits: by item, by visit and by resource, where they can."""
     hits, pins = entries(outcome.ledger.hits), {}
     for index, name in enumerate(outcome.hits):
+        # A hit's `detail` is the index of its fault. Its item or resource is negative if it has none.
         own = hits[hits["detail"] == index][:_MOST_PINNED]
         items, resources = (list(dict.fromkeys(own[part].tolist())) for part in ("item", "resource"))
         found: list[Table] = []

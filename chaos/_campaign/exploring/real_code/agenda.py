@@ -67,8 +67,8 @@ class Agenda:
             # The empty queue gives the recoveries a turn when no family has anything left.
             for queue in waiting or [[]]:
                 if self._recoveries:
-                    yield (seconds := self._recoveries.popleft()).popleft()
-                    self._recoveries.extend([seconds] if seconds else [])
+                    yield (followers := self._recoveries.popleft()).popleft()
+                    self._recoveries.extend([followers] if followers else [])
                 if queue:
                     yield (queue.pop(0),)
 
@@ -91,16 +91,20 @@ class Agenda:
             self._queue_faults_in_recovery(injections[0], tried)
 
     def _queue_faults_in_recovery(self, first: Injection, survived: Probe) -> None:
-        """Queues a second fault at each site's first operation that the baseline lacks, queries last."""
+        """Queues pairs of the `first` fault and a second one, aimed at the code's recovery from the first.
+
+        The recovery is taken to be the operations of the `survived` run that follow the first fault and are
+        not in the baseline. Each family of injections at those operations contributes its earliest.
+        """
         usual = {(one.time_ns, one.site, one.path) for one in self._baseline.points}
         new = [
             one
             for one in survived.points
             if one.time_ns > first.at.time_ns and (one.time_ns, one.site, one.path) not in usual
         ]
-        # A second fault is never one of low priority, nor at the site of a first that is an outage or a
-        # delay.
-        seconds = [
+        # The candidates for the second fault. Skip templates of low priority. If the first fault is an outage
+        # or a delay, skip its site too.
+        followers = [
             family[0]
             for family in families(self._templates, new, self._baseline.end_ns)
             if family[0].template.priority is not Priority.LATE
@@ -108,12 +112,12 @@ class Agenda:
         ]
         # Alternate between the sites, starting with those that are not queries.
         by_site: dict[str, list[Injection]] = {}
-        for injection in sorted(seconds, key=lambda one: (one.at.site in self._queries, one.at.time_ns)):
+        for injection in sorted(followers, key=lambda one: (one.at.site in self._queries, one.at.time_ns)):
             by_site.setdefault(injection.at.site, []).append(injection)
-        if seconds:
+        if followers:
             pairs: deque[Injections] = deque(
                 (first, second) for second in round_robin(list(by_site.values()))
             )
             # A program that survives lost work has recovery code of its own, so test that first.
-            redoes = first.template.destroys_work
-            self._recoveries.appendleft(pairs) if redoes else self._recoveries.append(pairs)
+            lost_work = first.template.destroys_work
+            self._recoveries.appendleft(pairs) if lost_work else self._recoveries.append(pairs)

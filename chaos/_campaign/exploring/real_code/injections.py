@@ -45,16 +45,14 @@ class Injection(NamedTuple):
         """Such as "the controller is down for 30s, from a call of squeue"."""
         text, at = self.subject, self.at
         if self.length_s:
-            text += f" for {_exact(self.length_s * SECOND_NS)}"
+            text += f" for {_duration_text(self.length_s * SECOND_NS)}"
         if self.template.aim is Aim.OUTAGE and at.site != self.site and at.site.startswith("command."):
             text += f", from a call of {at.site.removeprefix('command.')}"
         return text
 
     @property
     def full_description(self) -> str:
-        """The description, plus the particular request for an HTTP fault, which otherwise names only its
-        type.
-        """
+        """The description, plus the particular request if the fault is at the `http` site."""
         return self.description + (self.at.where if self.site == "http" else "")
 
     @property
@@ -79,7 +77,7 @@ class Injection(NamedTuple):
             | dict(zip(("field", "value"), self.value or (), strict=False))
         )
         fault |= template.victims(at) if template.victims else {}
-        length = _exact(self.length_s * SECOND_NS)
+        length = _duration_text(self.length_s * SECOND_NS)
         match template.aim:
             case Aim.ONCE:
                 return [fault | self._select_operation()]
@@ -96,7 +94,7 @@ class Injection(NamedTuple):
             return [fault | {"during": _window(at.time_ns + later_ns)}, *holds]
         # The remaining aim is `Aim.INSIDE`: the fault strikes at an offset into one attempt of one job.
         assert at.job is not None
-        into = _exact(at.time_ns + later_ns - at.job.start_ns)
+        into = _duration_text(at.time_ns + later_ns - at.job.start_ns)
         return [fault | {"items": [at.job.number], "attempts": [at.job.attempt], "into": into}, *holds]
 
     def _holds(self) -> tuple[list[Table], int]:
@@ -111,7 +109,9 @@ class Injection(NamedTuple):
             return [], _HELD_NS // 2 * (at.site == "job")
         # The kill comes half-way through the delay.
         held_ns = _HELD_BRIEFLY_NS if at.site == BETWEEN_EFFECTS else _HELD_NS
-        hold = {"site": at.held_at or at.site, "effect": "delay", "by": _exact(held_ns)} | (holding or {})
+        hold = {"site": at.held_at or at.site, "effect": "delay", "by": _duration_text(held_ns)} | (
+            holding or {}
+        )
         return [
             hold | self._select_operation(held_ns // 4 if at.site == BETWEEN_EFFECTS else SECOND_NS)
         ], held_ns // 2
@@ -124,9 +124,12 @@ class Injection(NamedTuple):
         # times that.
         if at.held_at:
             client, server = (at.node, at.peer) if at.is_from_client else (at.peer, at.node)
-            holds.append(_one_way(client, server, at.time_ns) | {"effect": "delay", "by": _exact(_TRIP_NS)})
+            holds.append(
+                _one_way(client, server, at.time_ns) | {"effect": "delay", "by": _duration_text(_TRIP_NS)}
+            )
             later_ns = _TRIP_NS * 3 // 2
-        # With `holding`, what the node sends is also dropped for a moment, and the fault comes meanwhile.
+        # If the template has `holding`, the node's packets to its peer are also dropped for a short time, and
+        # the fault comes in the middle of that time.
         if self.template.holding is None:
             return holds, later_ns or _TRIP_NS // 2
         return [
@@ -152,12 +155,12 @@ def describe(injections: Injections) -> str:
     return ", and then ".join(one.description for one in injections)
 
 
-def _exact(time_ns: int) -> str:
+def _duration_text(time_ns: int) -> str:
     return format_duration(time_ns, exact=True)
 
 
 def _window(start_ns: int, length_ns: int = SECOND_NS) -> list[str]:
-    return [_exact(start_ns), _exact(start_ns + length_ns)]
+    return [_duration_text(start_ns), _duration_text(start_ns + length_ns)]
 
 
 def _one_way(sender: str, receiver: str, start_ns: int) -> Table:
@@ -169,9 +172,10 @@ def _one_way(sender: str, receiver: str, start_ns: int) -> Table:
 def families(
     templates: Sequence[tuple[str, FaultTemplate]], points: Sequence[InjectionPoint], length_ns: int
 ) -> Iterator[list[Injection]]:
-    """Every injection, in families whose members differ only in their time. Each is in order of time.
+    """Every possible injection, in families: lists, in order of time, of one fault at different points.
 
-    `length_ns` is that of the baseline.
+    `length_ns` is the baseline's length. A template has separate families for each site, each altered value,
+    and each `InjectionPoint.family` (such as a service) or class of file.
     """
     for site, template in templates:
         found: dict[object, list[Injection]] = {}
@@ -214,7 +218,9 @@ def _file_class(at: InjectionPoint) -> str:
 def order_within(family: list[Injection], seed: int) -> list[Injection]:
     """Orders a family: one point from each group of similar points, then a second from each, and so on.
 
-    The middle of the run comes first, as the most typical, and then its two ends. Seeds other than 0 shuffle.
+    Points of lower `rank` come first, and then those with shallower paths. Among equals, seed 0 starts with
+    the template's `first_at` point (by default the middle one, as the most typical), then the earliest and
+    the latest. All others, and all points under another seed, are shuffled.
     """
     if family[0].template.aim is Aim.LAG:
         return family[:1]
@@ -243,10 +249,10 @@ def first_tries(ordered: Sequence[Injection]) -> int:
 
 
 def first_round(families: Sequence[Sequence[Injection]]) -> list[Injection]:
-    """The order of a search's first runs: by priority, and one at each site before a second at any.
+    """Orders a search's first runs: by priority, and within a priority by taking the sites in turn.
 
-    Outages lead, since clusters have them most often. Kills come last, since not all code offers to resume.
-    A family's further members come after the first of every other.
+    Among otherwise equal injections, outages come first, since clusters have them most often, and kills last,
+    since not all code can resume. Each family gets one run before any family gets a second.
     """
     injections = sorted(
         (family[0] for family in families if family),
@@ -255,15 +261,15 @@ def first_round(families: Sequence[Sequence[Injection]]) -> list[Injection]:
     ordered = []
     for priority in (Priority.EARLY, Priority.USUAL):
         by_site: dict[str, list[Injection]] = {}
-        for injection in sorted(injections, key=_lateness):
+        for injection in sorted(injections, key=_target_rank):
             if injection.template.priority is priority:
                 by_site.setdefault(injection.site, []).append(injection)
         ordered += round_robin(list(by_site.values()))
     return ordered + round_robin([family[1:] for family in families])
 
 
-def _lateness(injection: Injection) -> int:
-    """A sort key: faults at a running job or its node come first, as the most often mishandled."""
+def _target_rank(injection: Injection) -> int:
+    """A sort key: faults at a running job or its node first (most often mishandled), and files last."""
     if injection.template.aim is Aim.INSIDE or injection.site == "node":
         return 0
     return 2 if injection.site.startswith("file.") else 1

@@ -19,8 +19,8 @@ _SLOWEST, _SPARE_S = 3, 1800
 # A run is stopped once it has made, without progress, twice the baseline's system calls plus this many (which
 # take about ten seconds).
 _SPARE_CALLS = 400_000
-# Code that only computes makes no calls. It is given up after _REAL_TIMES the baseline's real time, plus
-# _REAL_SPARE_S.
+# Code that only computes makes no system calls, so a run is also abandoned after _REAL_TIMES times the
+# baseline's real time, plus _REAL_SPARE_S.
 _REAL_TIMES, _REAL_SPARE_S = 10, 30
 # A run in full gets this many times the usual allowance of system calls and real time.
 _IN_FULL = 2
@@ -37,9 +37,10 @@ class Limits(NamedTuple):
     budget_s: float | None
 
     def time_ns(self, injections: Injections, in_full: bool) -> int | None:
-        """The limit on virtual time, rounded up to minutes.
+        """The limit on virtual time, rounded up to minutes, or None if there is none.
 
-        The scenario's limit is extended by the outages.
+        It is the scenario's own limit plus the injected outages, or, unless `in_full`, the provisional limit
+        if that is lower.
         """
         outages_ns = sum(injection.length_s for injection in injections) * SECOND_NS
         limits_ns = [self.own_ns + outages_ns] if self.own_ns else []

@@ -53,9 +53,11 @@ class RealCodeSearch(Search[RealCase, Probe]):
         self._too_slow: list[Injections] = []  # the injections whose runs cost too much to finish
         # The causes of runs that were cut short, and had no verdict when run in full.
         self._unconfirmed_causes: list[Cause] = []
-        self._inconclusive: list[tuple[Injections, str]] = []  # each with its reason
+        # The injections whose runs had no verdict, and why.
+        self._inconclusive: list[tuple[Injections, str]] = []
         self._took_s: list[float] = []  # the real time of each run
-        self._approximate = 0  # approximate runs that were not repeated exactly
+        # The number of approximate runs that were not repeated exactly.
+        self._approximate = 0
 
     def _templates(self) -> list[tuple[str, FaultTemplate]]:
         """The fault templates that suit this variant, each with the name of its site."""
@@ -131,19 +133,18 @@ class RealCodeSearch(Search[RealCase, Probe]):
                     agenda.note_run(injections)
                     self._record_duration(tried)
                     self._cover(case, tried)
-                    if settled := self._settled(injections, case, tried):
-                        self._learn(agenda, injections, *settled)
+                    if confirmed := self._confirm(injections, case, tried):
+                        self._learn(agenda, injections, *confirmed)
             batch = [
                 injections for injections, answer in zip(batch, answers, strict=True) if answer is NOT_RUN
             ]
         self.report.runs += self.report.errors
 
-    def _settled(self, injections: Injections, case: RealCase, tried: Probe) -> tuple[RealCase, Probe] | None:
-        """Confirms a would-be finding by an exact, full run. Returns None if the run has no verdict.
+    def _confirm(self, injections: Injections, case: RealCase, tried: Probe) -> tuple[RealCase, Probe] | None:
+        """Returns the run to learn from: `tried`, or a repeat of it. None if there is no verdict.
 
-        A run is taken as it is if it adds nothing to a known group. `suspected` is its failure before that is
-        confirmed. The limits that cut a run short are in limits.py, and _runtime/replay/player.py says what
-        makes one approximate.
+        A run that was cut short is repeated in full, and an approximate run that failed is repeated exactly.
+        No repeat is needed if a known group with the same cause already has an example that is as good.
         """
         suspected = self._failure_of(injections, case, tried)
         is_cut_short = self._limits.has_cut_short(injections, tried)
@@ -245,6 +246,7 @@ class RealCodeSearch(Search[RealCase, Probe]):
         last, failure = injections[-1], self._failure_of(injections, case, tried)
         # A fate is recorded only for a single injection of which every fault fired.
         is_single_and_fired = len(injections) == 1 and struck >= case.faults.keys() - self._own.keys()
+        # A run that finished with an excused violation neither survived nor stopped, so it has no fate.
         if is_single_and_fired and (failure or not tried.symptom or tried.ending != Ending.FINISHED):
             fate = "failed" if failure else "stopped" if tried.symptom else "survived"
             self._fates.setdefault(last.full_description, set()).add(fate)
