@@ -1,4 +1,4 @@
-/* The seccomp filter, which stops a thread at the calls that calls.c lists. */
+/* Builds and installs the seccomp filter, which stops a thread at the system calls that calls.c lists. */
 #include "dispatch/dispatch.h"
 
 #include <elf.h>
@@ -18,11 +18,13 @@ static void emit(int code, uint32_t value, int if_true, int if_false) {
 static void load(size_t offset) { emit(BPF_LD | BPF_W | BPF_ABS, offset, 0, 0); }
 static void finish(uint32_t action) { emit(BPF_RET | BPF_K, action, 0, 0); }
 
-/* While a baseline records start-ups (see startups.c), calls that normally pass the filter stop too, so that the
- * recorder sees the first one with a side effect. Such a stop has the action NOTICE. The calls in `never_noticed` are
- * exempt: the saved image of the memory, and the check of descriptors and limits, cover their effects. The last line
- * has the calls that the code which we inject into a process makes; the program's own uses of those stop anyway, as
- * calls.c says. */
+/* While a baseline records start-ups (see startups.c), calls that normally pass the filter stop too, with the action
+ * NOTICE, so that the recorder sees the first one that has a side effect.
+ *
+ * The calls in `never_noticed` are exempt, because startups.c accounts for their effects anyway: it saves the process's
+ * memory, and checks its descriptors and limits. The last line lists the calls made by the code that we inject into a
+ * process (gates, and the sender of descriptors). When the program itself makes those, the conditions in calls.c apply
+ * as usual. */
 enum { NOTICE = SECCOMP_RET_TRACE | 1 };
 /* clang-format off */
 static const long never_noticed[] = {
@@ -47,13 +49,14 @@ bool filter_only_notices(Thread *t) {
     return data == (NOTICE & SECCOMP_RET_DATA);
 }
 
-/* Emits the filter's instructions for one call. Any other call jumps over them. */
+/* Emits the instructions that decide whether one system call stops. Every other call jumps over them. */
 static void emit_entry(uint32_t number, const Condition *condition) {
     size_t start = program.count;
     emit(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 0);
     if (condition->test != ALWAYS) {
         load(offsetof(struct seccomp_data, args) + sizeof(uint64_t) * condition->arg);
-        /* A test that calls for a stop jumps over the remaining tests and the action that lets the call pass. */
+        /* Each test that matches jumps to the final SECCOMP_RET_TRACE, over the remaining tests and the action that
+         * lets the call pass. There are three `values`, and IF_ANY_BIT_OR_ONE_OF uses the first as a bit mask. */
         if (condition->test == IF_ONE_OF || condition->test == IF_ANY_BIT_OR_ONE_OF)
             for (int i = 0; i < 3; i++)
                 emit(BPF_JMP | (i || condition->test == IF_ONE_OF ? BPF_JEQ : BPF_JSET) | BPF_K, condition->values[i],
@@ -72,6 +75,7 @@ void filter_build(void) {
     load(offsetof(struct seccomp_data, nr));
     for (uint32_t number = 0; number <= NR_LAST_KNOWN; number++)
         if (calls_condition(number)) emit_entry(number, calls_condition(number));
+    /* A call that is newer than any we know fails, as it would on an older kernel. */
     emit(BPF_JMP | BPF_JGT | BPF_K, NR_LAST_KNOWN, 0, 1);
     finish(SECCOMP_RET_ERRNO | ENOSYS);
     for (size_t i = 0; startups_are_recorded() && i < COUNT(never_noticed); i++) {
@@ -84,7 +88,7 @@ void filter_build(void) {
 /* Runs in a tree's first process. All its descendants inherit the filter. */
 void filter_install(void) {
     struct sock_fprog filter = {program.count, program.items};
-    /* Speed: without SPEC_ALLOW, some kernels turn on costly defences that are meant for sandboxes. */
+    /* Speed: without SPEC_ALLOW, some kernels turn on a costly Spectre mitigation for any process with a filter. */
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) || syscall(SYS_seccomp, SET_MODE_FILTER, SPEC_ALLOW, &filter))
         _exit(errno);
 }

@@ -1,18 +1,23 @@
-/* The calls by which a tree can interact with others, apart from files and commands. They spoil its tape. */
+/* Detects the system calls by which a process tree can interact with other trees, apart from files and intercepted
+ * commands: sockets, shared pipes, signals, locks and the like. A replay could not reproduce these, so they "spoil" the
+ * tree's tape, which means that it is discarded. fs/tape.c explains tapes. */
 #include "dispatch/dispatch.h"
 
 #include <netinet/in.h>
 
-/* Whether another tree could be at this address. The path of a Unix socket is left to fs/tape.c, which sees its lookup.
- * For a Unix socket, `sin_port` lies where the path begins. */
+/* Whether the socket address at `at` could connect this tree with another. That holds for an IP address, except in a
+ * bind to port 0, and for an abstract Unix address. A Unix socket with a path is left to fs/tape.c, which sees the
+ * lookup of that path. */
 static bool leads_out(Thread *t, Address at) {
     struct sockaddr_in address = {0};
     if (!at || !peek(t->process, at, &address, offsetof(struct sockaddr_in, sin_addr))) return false;
-    if (address.sin_family == AF_UNIX) return !*(char *)&address.sin_port; /* an abstract name */
+    /* `sin_port` overlays the start of `sun_path`, whose first byte is zero in an abstract address. */
+    if (address.sin_family == AF_UNIX) return !*(char *)&address.sin_port; /* an abstract address */
     bool is_any_port = t->call.number == SYS_bind && !address.sin_port;
     return (address.sin_family == AF_INET || address.sin_family == AF_INET6) && !is_any_port;
 }
 
+/* The pointer to the destination address in the `msghdr` at `message`, or 0. */
 static Address name_of_message(Thread *t, Address message) {
     Address name = 0;
     peek(t->process, message + offsetof(struct msghdr, msg_name), &name, sizeof name);
@@ -37,11 +42,13 @@ static void note_transfer(Thread *t, int fd) {
     if ((*place)->tree != tree) tape_spoil(tree), tape_spoil((*place)->tree);
 }
 
+/* `pid` is the argument of kill: 0 means the caller's own process group, and a negative number another group. */
 static bool signals_another_tree(Thread *t, pid_t pid) {
     const Process *p = process_find(abs(pid));
     return pid && (!p || p->tree != t->process->tree);
 }
 
+/* Whether the call rules out a replay: it may reach another tree, or it does something that a tape cannot record. */
 static bool spoils(Thread *t, Handler *handler) {
     const uint64_t *args = t->call.args;
     switch (t->call.number) {
@@ -71,6 +78,7 @@ void spoilers_check(Thread *t, Handler *handler) {
     if (!tape_count_call(t) || t->call.waited) return;
     const uint64_t *args = t->call.args;
     if (handler == on_read || handler == on_write || handler == on_copy) note_transfer(t, (int)args[0]);
+    /* A copy has a second descriptor, which is the third argument of splice, and the second of the other calls. */
     if (handler == on_copy) note_transfer(t, (int)args[t->call.number == SYS_splice ? 2 : 1]);
     if (spoils(t, handler)) tape_spoil(t->process->tree->id);
 }

@@ -1,12 +1,16 @@
-/* Speed: skips the start-up of a program, such as Python's imports, if the baseline has been through the same.
+/* Speed: skips the start-up of a program, such as Python's imports, by restoring a snapshot from the baseline.
  *
- * A start-up is a stretch in which a process with one thread only reads files, the clock and its random bytes, and
- * changes nothing but its own memory. The first begins at an exec. Imports often write a file or run a program midway,
- * so another may begin after that. The baseline notices every other call, and saves an image of the process just before
- * it. In a later run, a process that reaches the beginning of a start-up in the same state, and would get the same
- * answer to every look at a file, stays stopped. Its calls are only counted, in its turns as if it made them, so that
- * the schedule and the clock go as they would have. Then the image is restored.
- */
+ * A start-up is a stretch in which a single-threaded process makes only "inward" calls: it reads files, the clock and
+ * its random bytes, and changes nothing but its own memory. The first start-up begins at an exec. Imports often write a
+ * file or run a program midway, so another may begin after that.
+ *
+ * The baseline surveys the process's memory when a start-up begins (processes/survey.c), and collects its file lookups
+ * in a footprint (fs/footprint.c). Just before the first call that is not inward, it saves a snapshot, or "image", of
+ * the process (processes/image.c).
+ *
+ * In a later run, a process skips a start-up if it reaches the beginning in the same state, and every lookup would get
+ * the same answer. It stays stopped while the recorded calls are counted against its turns, so that scheduling and the
+ * clock go as if it had made them. Then the image is restored. */
 #include "dispatch/dispatch.h"
 
 #include <dirent.h>
@@ -14,17 +18,18 @@
 #include <sched.h>
 #include <sys/statvfs.h>
 
-/* A survey or an image of a process costs as much as a call for each so many of its pages. */
+/* For estimating costs: surveying or saving this many pages takes about as long as one stopped system call. */
 enum { PAGES_A_CALL = 64 };
-/* After an exec's own start-up, the next begins only after this many calls with no outward effect, and enough more to
- * pay for its survey. Most stretches end sooner. */
+/* Except just after an exec, recording begins only after this many inward calls in a row, plus enough to repay the cost
+ * of the survey. Most stretches of inward calls end sooner. */
 enum { CALLS_BEFORE_BEGINNING = 32 };
-/* A start-up is worth saving with FEWEST_CALLS, and enough more to pay for its image. One with MOST_CALLS is cut short.
- * LARGEST_FILE limits all images. */
+/* A start-up is saved only if it has FEWEST_CALLS calls, plus enough to repay the cost of its image. It is ended and
+ * saved when it reaches MOST_CALLS. LARGEST_FILE is the limit, in bytes, of the file that holds all the images. */
 enum { FEWEST_CALLS = 300, MOST_CALLS = 1 << 18 };
 static const int64_t LARGEST_FILE = (int64_t)4 << 30;
 
-/* Each field of a `Process` and its `Thread` that a start-up changes. A new such field must be added here. */
+/* The fields of a `Process` and its `Thread` that a start-up can change. They are saved and restored with the image, so
+ * any new field of this sort must be added here. */
 /* clang-format off */
 #define CARRIED(X) \
     X(p->draws) X(p->cpu_clock) X(p->cycles) X(p->clock_told) \
@@ -36,13 +41,15 @@ typedef struct {
     uint64_t values[0 CARRIED(ONE)];
 } Carried;
 
+/* One recorded call of a start-up, with what is needed to account for it when it is skipped. */
 typedef struct {
     Time when;
-    int number, idle_polls; /* the second as the call left it */
+    int number, idle_polls; /* the call's number, and the thread's `idle_polls` after it */
     bool disk_only;
 } PastCall;
 
-/* The client's file is a series of these. Each is followed by an image, a footprint and the calls. */
+/* The file of start-ups, which the client provides, is a series of these. Each is followed by an image, a footprint and
+ * an array of `PastCall`. */
 typedef struct {
     /* Hashes of the state in which the start-up began: see `hash_moment` and `hash_identity`. */
     uint64_t moment, identity;
@@ -51,23 +58,24 @@ typedef struct {
     size_t image_size, footprint_size, calls_size;
 } Header;
 
-/* What is known of a process from its exec on. */
+/* The state of recording or skipping, which each process has from its exec on. */
 typedef struct Startup {
     enum { WAITING, RECORDING, SKIPPING } stage;
     int64_t calls_since_exec;
-    /* While the baseline waits for a start-up: the latest calls with no outward effect, and how many it takes. */
+    /* In the baseline, while WAITING: the number of inward calls in a row, and how many are needed before recording
+     * begins. That is 0 just after an exec. */
     int64_t inward_calls, calls_to_begin;
     Header header;
-    int64_t count; /* of the start-up's calls so far */
-    Time clock_shift;
+    int64_t count;    /* of the start-up's calls so far */
+    Time clock_shift; /* of its node, when skipping began */
     /* While it is recorded */
     uint64_t holdings; /* `hash_holdings` at its beginning */
     Survey survey;     /* at its beginning */
     Footprint *footprint;
     Settings settings;
     ARRAY(PastCall) calls;
-    bool may_have_paused;
-    /* While it is skipped */
+    bool may_have_paused; /* the last call left the thread due for a pause: see scheduling/spin.c */
+    /* While it is skipped. `uses` is the saved footprint, and the last two are what has yet to be replayed. */
     Slice image, uses, uses_left, calls_left;
 } Startup;
 
@@ -76,12 +84,12 @@ typedef struct {
     Slice parts; /* all that follows the header */
 } Saved;
 
-static FILE *out;          /* in the baseline */
-static int64_t least_free; /* the bytes that it must leave on its disk, which other runs may be filling too */
+static FILE *out;          /* the file of start-ups, in the baseline */
+static int64_t least_free; /* the bytes to leave free on that file's disk, which other runs may be filling too */
 static ARRAY(Saved) saved; /* in a later run */
 StartupCounts startup_counts;
 
-/* Ends the start-up that is under way, if any, and waits for the next. */
+/* Ends the start-up that is being recorded or skipped, if any, and returns to the stage WAITING. */
 static void finish(Startup *startup) {
     footprint_follow(NULL, 0);
     if (startup->footprint) free(startup->footprint->uses.data);
@@ -98,6 +106,7 @@ static void forget(Process *p) {
     p->startup = NULL;
 }
 
+/* Starts tracking a process that has just called exec. */
 static void follow(Process *p) {
     forget(p);
     p->startup = allocate(sizeof(Startup));
@@ -117,7 +126,9 @@ static int64_t free_bytes(int file) {
     return fstatvfs(file, &disk) ? 0 : (int64_t)(disk.f_bavail * disk.f_frsize);
 }
 
-/* `file` is a descriptor, or -1. A run that makes tapes fills it, and any other uses it. */
+/* `file` is the descriptor of the file of start-ups, or -1. A run that records tapes writes it, and any other reads it.
+ * Nothing is recorded or skipped unless this architecture can save vector registers, and process ids and memory
+ * addresses repeat between runs. */
 void startups_configure(int file) {
     struct stat status;
     if (file < 0 || fstat(file, &status) || !ARCH_VECTOR_REGISTERS || !isolation.private_pids ||
@@ -140,6 +151,7 @@ bool startups_are_recorded(void) { return out; }
 
 /* The state in which a start-up begins */
 
+/* Hashes those lines of /proc/PID/`name` that begin with one of the labels. */
 static uint64_t hash_lines(Process *p, const char *name, const char *const *labels) {
     Bytes text = read_file("/proc/%d/%s", p->pid, name);
     uint64_t hash = 0;
@@ -150,7 +162,8 @@ static uint64_t hash_lines(Process *p, const char *name, const char *const *labe
     return hash;
 }
 
-/* A pipe or a socket is known only by its kind. */
+/* Hashes the target of the link /proc/PID/`name`. For a pipe or a socket, as in "pipe:[123]", the inode number is left
+ * out, since it varies between runs. */
 static uint64_t hash_link(Process *p, const char *name) {
     char link[PATH_MAX], path[PATH_MAX];
     snprintf(link, sizeof link, "/proc/%d/%s", p->pid, name);
@@ -159,8 +172,8 @@ static uint64_t hash_link(Process *p, const char *name) {
     return hash_text(path);
 }
 
-/* Its descriptors and limits. Calls that are not noticed can change these, so a start-up must leave them as it found
- * them. */
+/* Hashes the process's open descriptors and resource limits. Calls that the recorder does not see (`never_noticed` in
+ * filter.c) can change these, and an image cannot restore them, so a start-up must leave them as it found them. */
 static uint64_t hash_holdings(Process *p) {
     char name[NAME_MAX + 32];
     uint64_t hash = hash_lines(p, "limits", (const char *[]){"Max", NULL});
@@ -177,7 +190,8 @@ static uint64_t hash_holdings(Process *p) {
     return hash;
 }
 
-/* Speed: this tells most processes apart, and needs no look at /proc. */
+/* A cheap hash of the process's state, by which saved start-ups are looked up. It tells most processes apart without
+ * reading /proc. `hash_identity` then confirms a match. */
 static uint64_t hash_moment(Thread *t) {
     Process *p = t->process;
     uint64_t hash = mix(mix(p->pid, p->random), mix(virtual_now, hash_text(p->tree->node->name)));
@@ -186,7 +200,8 @@ static uint64_t hash_moment(Thread *t) {
     return mix(mix(hash, p->startup->calls_since_exec), clock_epoch + p->tree->node->clock_shift);
 }
 
-/* All that the process holds, and all that the kernel could tell it about itself. */
+/* A full hash of the process's state: its memory, registers, descriptors and limits, and the attributes that it could
+ * ask the kernel for. */
 static uint64_t hash_identity(Process *p, uint64_t holdings, const Survey *survey) {
     static const char *const labels[] = {"Name",   "Umask",  "PPid",   "Uid",    "Gid", "Groups", "NS",      "SigPnd",
                                          "ShdPnd", "SigBlk", "SigIgn", "SigCgt", "Cap", "NoNew",  "Seccomp", NULL};
@@ -194,8 +209,9 @@ static uint64_t hash_identity(Process *p, uint64_t holdings, const Survey *surve
     return mix(hash, mix(hash_link(p, "exe"), hash_link(p, "cwd")));
 }
 
-/* Whether a start-up may begin at this call: the first of a program, or one that opens a file. Before an open, the last
- * file has mostly been closed, and a start-up must end with the descriptors that it began with. */
+/* Whether a start-up may begin at this call, which must be the program's first or an open. A start-up must end with the
+ * descriptors that it began with, and just before an open the previous file has usually been closed. The process must
+ * also have one thread, and not stand in for an intercepted command. */
 static bool may_begin(Thread *t) {
     Process *p = t->process;
     bool opens = t->call.number == SYS_openat || t->call.number == SYS_open;
@@ -227,6 +243,7 @@ static bool survey_with_footprint(Thread *t, const Registers *regs, Survey *surv
 
 static void begin_recording_if_due(Thread *t, Startup *startup) {
     Process *p = t->process;
+    /* The threshold is tested twice, so that /proc is read only once the count has passed its last known value. */
     if (startup->inward_calls < startup->calls_to_begin) return;
     int64_t pages = resident_pages(p);
     if (startup->calls_to_begin) startup->calls_to_begin = CALLS_BEFORE_BEGINNING + pages / PAGES_A_CALL;
@@ -239,6 +256,8 @@ static void begin_recording_if_due(Thread *t, Startup *startup) {
         (Header){.moment = hash_moment(t), .identity = hash_identity(p, startup->holdings, &startup->survey)};
 }
 
+/* Appends the start-up to the file, and returns whether that succeeded. The header is written last, so an incomplete
+ * entry has a header of zeros. */
 static bool write_down(Thread *t, const Registers *regs, Startup *startup) {
     Process *p = t->process;
     Header *header = &startup->header;
@@ -260,7 +279,8 @@ static bool write_down(Thread *t, const Registers *regs, Startup *startup) {
            pwrite(fileno(out), header, sizeof *header, start) == sizeof *header;
 }
 
-/* Only a pause for spinning lets time pass in a start-up that can be skipped. */
+/* Whether virtual time has stood still since the start-up's last call, or has moved only because scheduling/spin.c
+ * paused the thread. Skipping can reproduce no other delay. */
 static bool is_on_time(const Startup *startup) {
     return !startup->count || startup->may_have_paused || startup->calls.items[startup->count - 1].when == virtual_now;
 }
@@ -273,8 +293,8 @@ static void save(Thread *t, const Registers *regs) {
     off_t start = ftello(out);
     int64_t pages = resident_pages(p);
     bool is_worth_it = startup->count >= FEWEST_CALLS + pages / PAGES_A_CALL && has_room_for(pages);
-    /* The process must be no MPI rank, have no signal waiting, and have the descriptors and limits that it began with.
-     * A half-written image is removed, and after an error on the disk no more are saved. */
+    /* The process must not be an MPI rank, must have no pending signal, and must have the descriptors and limits that
+     * it began with. If writing fails, the partial image is removed, and after a disk error no more are saved. */
     if (is_worth_it && is_on_time(startup) && !p->rank && !signals_pending(t) &&
         hash_holdings(p) == startup->holdings && !write_down(t, regs, startup)) {
         fseeko(out, start, SEEK_SET);
@@ -289,8 +309,8 @@ static bool reads_stream(Thread *t) {
     return stat(link, &status) || S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode);
 }
 
-/* Whether the call has no effect outside the process. A read has none only if it is of a file on disk, which
- * `record_call` makes sure of afterwards. A private futex wake finds nobody, since the process has one thread. */
+/* Whether the call has no effect outside the process. A read qualifies only if it is from a file on disk, which
+ * `record_call` confirms afterwards. A private futex wake has no effect, since the process has only one thread. */
 static bool is_inward(Thread *t, Handler *handler) {
     const uint64_t *args = t->call.args;
     if (handler == on_read) return !reads_stream(t);
@@ -301,6 +321,7 @@ static bool is_inward(Thread *t, Handler *handler) {
            handler == on_get_affinity;
 }
 
+/* Runs the handler and records the call. If the call is not inward, it saves and ends the start-up instead. */
 static HandlerResult record_call(Thread *t, Handler *handler) {
     Process *p = t->process;
     Startup *startup = p->startup;
@@ -324,7 +345,8 @@ static HandlerResult record_call(Thread *t, Handler *handler) {
     return result;
 }
 
-/* At a stop for a call that only the baseline's filter stops. The run is to go on as if there had been none. */
+/* Called when the baseline's filter stops a call only for the recorder's sake (NOTICE in filter.c). The call ends the
+ * start-up, unless an image can restore its effect. The stop must not otherwise affect the run. */
 void startup_notice_call(Thread *t) {
     Startup *startup = t->process->startup;
     Registers regs;
@@ -332,7 +354,7 @@ void startup_notice_call(Thread *t) {
     long number = registers_call_number(&regs);
     if (image_note_setting(t, number, registers_call_args(&regs), &startup->settings)) return;
     save(t, &regs);
-    if (number != SYS_epoll_create1) finish(startup); /* Python makes one just to try it, and closes it */
+    if (number != SYS_epoll_create1) finish(startup); /* Python creates an epoll as a test, and closes it at once */
 }
 
 void startup_notice_signal(Thread *t) {
@@ -341,7 +363,7 @@ void startup_notice_signal(Thread *t) {
 
 /* Skipping */
 
-/* The last image that was saved of a start-up that began at this moment, which goes furthest; or NULL. */
+/* The saved start-up with this `hash_moment`, or NULL. If there are several, the last is taken, as it skips most. */
 static const Saved *saved_at(uint64_t moment) {
     for (size_t i = saved.count; i--;)
         if (saved.items[i].header.moment == moment) return &saved.items[i];
@@ -365,6 +387,7 @@ static void begin_skipping_if_saved(Thread *t, Startup *startup) {
     survey_free(&survey);
 }
 
+/* Accounts for the next recorded call as if the thread had made it. */
 static HandlerResult skip_call(Thread *t, Startup *startup) {
     PastCall past;
     memcpy(&past, slice_take(&startup->calls_left, sizeof past).data, sizeof past);
@@ -377,7 +400,8 @@ static HandlerResult skip_call(Thread *t, Startup *startup) {
 
 bool startup_is_skipped(const Process *p) { return p->startup && p->startup->stage == SKIPPING; }
 
-/* Comes before the thread would run on. Returns true if it must not, and is instead taken to be at its next call. */
+/* Called before the thread is resumed. While recorded calls remain to be skipped, it returns true: the thread stays
+ * stopped, and is treated as having reached its next call. After the last of them, it restores the image. */
 bool startup_skips_ahead(Thread *t) {
     Process *p = t->process;
     Startup *startup = p->startup;
@@ -387,6 +411,8 @@ bool startup_skips_ahead(Thread *t) {
         return t->call.open = true;
     }
     startup_counts.skipped++;
+    /* The skip was wrong if the timing differed, a signal came, or the clock or a file changed meanwhile. The client
+     * then repeats the run without skipping. */
     startup_counts.diverged += startup->header.ended != virtual_now || signals_pending(t) ||
                                startup->clock_shift != p->tree->node->clock_shift || !footprint_holds(startup->uses);
     call_begin(t);
@@ -396,19 +422,21 @@ bool startup_skips_ahead(Thread *t) {
     const uint64_t *value = startup->header.carried.values;
 #define LOAD(field) field = *value++;
     CARRIED(LOAD)
-    t->source = t->bytecode = NULL; /* the import that they are about is long over */
+    t->source = t->bytecode = NULL; /* the import that fs/bytecode.c was following is over */
     finish(startup);
     return false;
 }
 
-/* Whether the call makes a process that runs beside this one, in its memory. No image could hold the two. */
+/* Whether the call creates a separate process that shares this one's memory and runs concurrently with it. An image
+ * cannot capture such a pair. */
 static bool shares_memory(Thread *t) {
     uint64_t flags = t->call.number == SYS_clone ? t->call.args[0] : 0;
     if (t->call.number == NR_clone3) peek(t->process, t->call.args[0], &flags, sizeof flags);
     return (flags & (CLONE_VM | CLONE_THREAD | CLONE_VFORK)) == CLONE_VM;
 }
 
-/* Runs the handler for a process that has a `startup`, unless the call is skipped. */
+/* Dispatches a call of a process that has a `startup`. Begins recording or skipping if that is due, and runs the
+ * handler unless the call is skipped. */
 HandlerResult startup_dispatch(Thread *t, Handler *handler) {
     Startup *startup = t->process->startup;
     if (shares_memory(t)) return forget(t->process), handler(t);

@@ -1,20 +1,20 @@
-/* The footprint of a process's start-up: each look that it took at the run's files, with the answer, and the reads
- * that the record must have. Another run may skip the start-up if every look would get the same answer there.
- */
+/* The footprint of a process's start-up (see dispatch/startups.c) lists its file lookups, or "looks", each with a hash
+ * of the answer. Another run may skip the start-up only if every lookup would get the same answer there. The footprint
+ * also lists the reads that such a run must add to its log of file uses (record.c). */
 #include "fs/layer.h"
 
 /* A footprint is a series of these, each followed by its path. */
 typedef struct {
-    StepKind kind; /* a look, or STEP_EFFECT for a read */
-    bool is_watched;
-    uint64_t answer;
-    int64_t call, offset, size; /* of a read; `call` counts those of the start-up */
+    StepKind kind;              /* a look, or STEP_EFFECT for a read */
+    bool is_watched;            /* the file is in the run's folder, where faults may apply: see watch.c */
+    uint64_t answer;            /* for a lookup: the `exact` hash of its `Signature` */
+    int64_t call, offset, size; /* of a read; `call` is the index of its system call within the start-up */
     size_t path_size;
 } Use;
 
 static Footprint *current;
 
-/* What follows belongs to this footprint, as part of that call; or with NULL, to none. */
+/* Directs later notes to this footprint, as part of the start-up's call number `call`. NULL turns noting off. */
 void footprint_follow(Footprint *footprint, int64_t call) {
     if ((current = footprint)) footprint->call = call;
 }
@@ -22,16 +22,19 @@ void footprint_follow(Footprint *footprint, int64_t call) {
 static void add(Use use, const Entry *entry) {
     char name[PATH_MAX];
     const char *path = entry_path(entry);
+    /* The run's folder itself has the empty name, and counts as watched only when it is listed. */
     use.is_watched = watch_name(entry, name) && (*name || use.kind == STEP_LISTING);
     use.path_size = strlen(path) + 1;
     bytes_add(&current->uses, &use, sizeof use);
     bytes_add(&current->uses, path, use.path_size);
 }
 
+/* Marks the current start-up, if any, as one that cannot be skipped. */
 void footprint_spoil(void) {
     if (current) current->is_spoilt = true;
 }
 
+/* Adds a lookup, unless the cache `marks` shows that the same one was added recently with the same answer. */
 void footprint_note_look(StepKind kind, Entry *entry) {
     if (!current) return;
     uint64_t answer = replay_signature(kind, entry).exact, mark = mix(mix((uintptr_t)entry, kind), answer);
@@ -40,6 +43,8 @@ void footprint_note_look(StepKind kind, Entry *entry) {
     *lately = mark;
 }
 
+/* Notes a read. Any other effect spoils the footprint, and so does reading a file that has no name or has been mapped
+ * for writing. The read itself is kept only if the run has changed the file, or it is in the run's folder. */
 void footprint_note_effect(FileEffect effect, File *file, int64_t offset, int64_t size) {
     char name[PATH_MAX];
     if (!current) return;
@@ -49,7 +54,8 @@ void footprint_note_effect(FileEffect effect, File *file, int64_t offset, int64_
         add((Use){.kind = STEP_EFFECT, .call = current->call, .offset = offset, .size = size}, file->entry);
 }
 
-/* Returns whether a process of another run could map this real file in the same state. */
+/* Notes a file that the process has mapped. Returns whether another run could map it in the same state, which requires
+ * a regular file of the real file system that the run has not replaced. */
 bool footprint_note_mapping(const char *real_path) {
     Found found;
     if (starts_with(real_path, store_folder()) || walk_to_file(real_path, &found)) return false;
@@ -65,8 +71,9 @@ static const char *peek_use(Slice uses, Use *use) {
     return uses.data + sizeof *use;
 }
 
-/* Whether every look would get the same answer now. False also if the client is to be asked about one of the files, or
- * if the system's files that shortcut.c opens without a stop have changed. */
+/* Whether the start-up may be skipped in this run: every lookup would get the same answer now, and no file fault could
+ * apply to one. It is also false once the run has changed the system files that shortcut.c opens without a stop, since
+ * the footprint has no record of those opens. */
 bool footprint_holds(Slice uses) {
     /* FILE_CREATE counts too, since the client's answer to that can hide the new file from other nodes. */
     bool is_asked = watch_asks(FILE_READ) || watch_asks(FILE_OPEN) || watch_asks(FILE_STAT) || watch_asks(FILE_CREATE);
@@ -79,7 +86,7 @@ bool footprint_holds(Slice uses) {
     return !shortcut_is_closed();
 }
 
-/* Records the reads up to those of this call, and drops them from `uses`. */
+/* Logs the reads that the start-up made up to and including its call number `call`, and drops them from `uses`. */
 void footprint_repeat_reads(Slice *uses, Tree *tree, int64_t call) {
     Use use;
     for (; uses->size; slice_take(uses, sizeof use + use.path_size)) {

@@ -1,8 +1,8 @@
-/* Listing a folder: the real entries together with the run's own, in the order of their names.
+/* Lists a folder: its real entries together with those that the run has made, sorted by name.
  *
- * We keep the position in the descriptor's offset, as the index in `entries` of the last entry returned. So a
- * listing stays valid while the folder changes.
- */
+ * The position of a listing is kept in the descriptor's offset. It is 0 at the start, 1 after ".", and AFTER_DOTS after
+ * "..". Beyond that it identifies the last entry returned, by its index in the folder's `entries`. That array only
+ * grows, so a listing stays valid while the folder changes. */
 #include "fs/layer.h"
 
 #include <dirent.h>
@@ -88,6 +88,7 @@ static bool fill(Thread *t, File *folder, Listing *listing) {
     const File *above = folder->entry->folder ? folder->entry->folder : folder;
     if (listing->position == 0 && !add(listing, ".", folder->status.st_ino, DT_DIR, 1)) return false;
     if (listing->position == 1 && !add(listing, "..", above->status.st_ino, DT_DIR, AFTER_DOTS)) return false;
+    /* `given` is 1 plus the index of the last entry returned, or 0 if there is none yet. */
     size_t given = listing->position - AFTER_DOTS;
     if (given > folder->entries.count) return true;
     for (size_t i = given ? first_after(&folder->by_name, folder->entries.items[given - 1]->name) : 0;
@@ -108,12 +109,15 @@ static HandlerResult list(Thread *t, File *folder, const Borrowed *borrowed) {
     listing.position = descriptor_flags(borrowed) & O_PATH ? -1 : descriptor_offset(borrowed);
     if (listing.position < 0) return GO;
     if (!file_has_name(folder)) return call_return(t, -ENOENT);
+    /* A folder that really changes on disk is read again only at the start of a listing. */
     long result = listing.position && file_is_real(folder) ? 0 : folder_list(folder);
     tape_note_listing(t, folder);
     bool is_whole = result || fill(t, folder, &listing);
     if (!result) result = listing.data.size || is_whole ? (long)listing.data.size : -EINVAL;
     if (result > 0 && !poke(t->process, t->call.args[1], listing.data.data, listing.data.size)) result = -EFAULT;
-    if (result > 0 && !borrowed->owner) lseek(borrowed->fd, listing.position, SEEK_SET); /* saves a ptrace stop */
+    /* Store the new position. If our descriptor shares its offset with the process's, seeking it ourselves saves a
+     * ptrace stop. Otherwise the thread has to make the call. */
+    if (result > 0 && !borrowed->owner) lseek(borrowed->fd, listing.position, SEEK_SET); /* shared offset */
     else if (result > 0) call_perform_as(t, SYS_lseek, (Args){{borrowed->number, listing.position, SEEK_SET}});
     free(listing.data.data);
     return call_return(t, result);

@@ -1,6 +1,8 @@
-/* Takes the steps of a tape in another run: answers its lookups, and repeats its effects on behalf of its tree. */
+/* Replays the file steps of a tape (see tape.c) in another run. It hashes the present answer to each recorded lookup,
+ * for the client to compare, and repeats each recorded change on behalf of the tree that was not started. */
 #include "fs/layer.h"
 
+/* The hash is cached for a private file, unless it has been mapped for writing and so may change unseen. */
 static uint64_t hash_contents(File *file) {
     static uint64_t words[8192];
     char path[PATH_MAX];
@@ -8,6 +10,7 @@ static uint64_t hash_contents(File *file) {
     int fd = file_backing(file, path) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
     uint64_t hash = 1;
     for (ssize_t size; fd >= 0 && (size = read(fd, words, sizeof words)) > 0; hash = mix(hash, size)) {
+        /* Pad the last word with zeros. */
         memset((char *)words + size, 0, -(size_t)size % sizeof *words);
         for (size_t i = 0; i * sizeof *words < (size_t)size; i++) hash = mix(hash, words[i]);
     }
@@ -31,6 +34,7 @@ static uint64_t hash_dates(const struct stat *status) {
  * dates of a real folder such as /tmp, until the run changes it. */
 Signature replay_signature(StepKind kind, Entry *entry) {
     File *file = entry ? entry->file : NULL;
+    /* For a missing file, the exact hash tells a name that the run has changed from one that never existed. */
     if (!file) return (Signature){entry && entry->changed, 0};
     mode_t mode = file->status.st_mode;
     uint64_t rough = mix(mode, file->target ? hash_text(file->target) : 0), rest = 0;
@@ -40,6 +44,7 @@ Signature replay_signature(StepKind kind, Entry *entry) {
         bool is_real_folder = S_ISDIR(mode) && file->home == ORIGINAL && !file->dated;
         rest = is_real_folder ? 0 : hash_dates(status);
     } else if (kind == STEP_CONTENTS && S_ISREG(mode)) {
+        /* Speed: a file that the run has not changed is identified by its inode and date, without being read. */
         bool is_as_found = file->home != PRIVATE && !file->changed;
         rough =
             mix(rough, is_as_found ? mix(file->status.st_ino, from_timespec(file->real_date)) : hash_contents(file));
@@ -69,6 +74,8 @@ static int create(Tree *tree, const Found *found, mode_t mode, const char *targe
     return 0;
 }
 
+/* Repeats a write, an append or a truncation. For a truncation, `offset` is the new size, and the old contents need not
+ * be copied if that is 0. */
 static int change_contents(Tree *tree, const Found *found, const TapeStep *step) {
     char path[PATH_MAX];
     FileEffect effect = step->numbers[0];
@@ -86,6 +93,7 @@ static int change_contents(Tree *tree, const Found *found, const TapeStep *step)
     return 0;
 }
 
+/* Repeats a rename or a hard link. */
 static int give_name(Tree *tree, const Found *to, const TapeStep *step) {
     Found from;
     int error = walk(NULL, AT_FDCWD, step->source, 0, &from);
@@ -112,6 +120,8 @@ int replay_step(Tree *tree, const TapeStep *step) {
     const int64_t *numbers = step->numbers;
     int error = walk(NULL, AT_FDCWD, step->path, 0, &found);
     if (error || !found.entry) return error ? error : -EINVAL;
+    /* Setting a mode or dates is treated like a write in the checks below. A replay may only read at a path where
+     * changes would be real, such as a writable path or /proc. */
     FileEffect effect = step->kind == STEP_EFFECT ? numbers[0] : EFFECT_WRITE;
     if (found.entry->home != ORIGINAL && effect != EFFECT_READ) return -EPERM;
     if (effect == EFFECT_CREATE) return create(tree, &found, numbers[1], step->source);

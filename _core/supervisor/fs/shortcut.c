@@ -1,13 +1,12 @@
-/* Speed: lets a program open the system's libraries and locales, and fstat some files, without a stop.
+/* Speed: lets a program open the system's libraries and locales, and fstat some files, without a ptrace stop.
  *
- * Such opens are half of the stops of a short program, and paths.c has nothing to do about them. So they pass through
- * a gate: see processes/gates.c. The mark of such an open is SHORTCUT_FOLDER in place of AT_FDCWD. The kernel ignores
- * it, since the path is absolute.
- */
+ * Such opens cause half of the stops of a short program, and the private layer (paths.c) would let them through
+ * unchanged. So they pass through a gate: see processes/gates.c. The gate marks the open for the seccomp filter by
+ * passing SHORTCUT_FOLDER in place of AT_FDCWD. The kernel ignores that argument, since the path is absolute. */
 #include "fs/layer.h"
 
-/* The folders whose files are safe to open unseen. A program's own folder may well be elsewhere in /usr, and hold a
- * FIFO. */
+/* The folders whose files may be opened without a stop. The rest of /usr is left out, since a program's own folder may
+ * be there, and may hold a FIFO, whose open can block. */
 static const char safe_folders[] = "/usr/lib/\0/usr/lib64/\0/usr/share/\0/lib/\0/lib64/\0/etc/localtime\0";
 
 enum { MOST_TRIES = 32 }; /* after this many stopped opens, a process gets no more gates for them */
@@ -27,7 +26,8 @@ bool shortcut_is_closed(void) { return is_closed; }
 /* Called at an open that has stopped. It may build a gate there. */
 void shortcut_note_open(Thread *t, const char *path, int flags) {
     if (is_closed || t->call.number != SYS_openat || !is_harmless(path, flags)) return;
-    /* A gate costs as much as a stop, so skip the first open: it is often the loader's only one, for the C library. */
+    /* Installing a gate costs as much as a stop, so none is installed at a process's first such open. That is the
+     * dynamic loader opening the C library, and is often the loader's only open. */
     int *count = &t->process->system_opens;
     if (*count < MOST_TRIES && ++*count > 1) gate_install(t, OPEN_GATE, safe_folders, sizeof safe_folders);
 }
@@ -38,10 +38,10 @@ static KnownStatus status_of(const File *file) {
     return is_untouched ? (KnownStatus){file->status.st_dev, file->real_date, file->status.st_mtim} : (KnownStatus){0};
 }
 
-/* Called at an fstat that has stopped. It stops only because the run must see other dates than the real ones: see
- * dates.c. A gate can give the right date without a stop, to files whose real date it knows. That pays for the dozen
- * files of a locale, which were installed together, and for Python's compiled modules, each of which gets two such
- * calls. */
+/* Called at an fstat that has stopped, and may install a gate for later ones. An fstat stops only because the run must
+ * see other dates than the real ones: see dates.c. The gate makes that substitution for one real date at a time. That
+ * is worthwhile for the dozen files of a locale, which share a date, and for Python's .pyc files, each of which gets
+ * two fstat calls. */
 void shortcut_note_status(Thread *t, const File *file) {
     Process *p = t->process;
     KnownStatus known = status_of(file);
@@ -58,8 +58,9 @@ void shortcut_expect_status(Process *p, const File *file) {
     if (p->known_status) poke(p, p->known_status, &known, sizeof known);
 }
 
-/* Notes that the layer now differs from the real tree at this path. If a gate could lead there, all gates for files
- * are closed. That includes /etc, to which the libraries' links lead. */
+/* Notes that the run has changed this path in its private layer. A gate would bypass the layer, so all gates for files
+ * are disabled if the path is in a safe folder or is a parent of one. The same goes for /etc, since symbolic links
+ * among the libraries lead there. */
 void shortcut_note_change(const char *path) {
     bool matters = starts_with(path, "/etc/");
     for (const char *folder = safe_folders; *folder; folder += strlen(folder) + 1)

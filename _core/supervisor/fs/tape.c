@@ -1,11 +1,13 @@
-/* Records tapes. A tape holds all that one tree learnt of the run's files (its "looks") and all that it did to them,
- * so that another run can do the same without starting it: see replay.c. A tree that interacts with the rest of the
- * run in any other way spoils its tape. The same notes go to footprint.c. */
+/* Records tapes. A tape holds one process tree's file lookups ("looks"), with hashes of their answers, and its changes
+ * to files, so that another run can repeat the changes without starting the tree: see replay.c. If the tree interacts
+ * with the rest of the run in a way that cannot be replayed, its tape is "spoilt", and is discarded. The functions that
+ * note lookups and effects also pass them to footprint.c. */
 #include "fs/layer.h"
 
 enum { MOST_BYTES = 256 << 20, MOST_STEPS = 4 << 20 }; /* of all tapes together */
 enum { INCIDENTAL = 1 << LOOK_INCIDENTAL, AS_AT_START = 1 << LOOK_AS_AT_START };
 
+/* When a step happened: its place in the order of all steps, and its virtual time. */
 typedef struct {
     int64_t position; /* among the steps of all tapes */
     Time when;
@@ -26,9 +28,10 @@ typedef struct Step {
 
 typedef struct Tape {
     ARRAY(Step *) steps;
-    Time began; /* on the wall clock */
-    int64_t calls;
+    Time began;    /* on the wall clock */
+    int64_t calls; /* how many of the tree's system calls have stopped */
     bool is_spoilt;
+    /* The state that `is_search_for_modules` uses to recognise Python's imports. */
     struct {
         const File *folder; /* the run's folder, once the tree has made a stat of it by its absolute path */
         /* How many such stats there were; and the values of `calls` at the latest of them, and at the latest look that
@@ -37,8 +40,8 @@ typedef struct Tape {
     } imports;
 } Tape;
 
-static ARRAY(Tape *) tapes; /* by tree */
-static Step *looks[1 << 16];
+static ARRAY(Tape *) tapes;  /* indexed by the tree's id */
+static Step *looks[1 << 16]; /* a hash table of lookups, by tape, kind and entry */
 static int64_t position, kept_bytes, kept_steps;
 static Time last_call = -1;
 static bool is_on;
@@ -49,7 +52,7 @@ bool tapes_are_on(void) { return is_on; }
 
 int64_t tapes_position(void) { return position; }
 
-/* When a real process last made a call. */
+/* The virtual time of the latest system call by a real process, as opposed to a replayed one; or -1. */
 Time tapes_last_call(void) { return last_call; }
 
 /* Begins a tape. Call it before the tree starts. */
@@ -92,9 +95,9 @@ static bool is_as_at_start(const Tape *tape, const Entry *entry) {
     return from_timespec((entry->file ? entry->file : entry->folder)->status.st_ctim) < tape->began;
 }
 
-/* Whether the look is part of Python's search for modules. The run's folder is usually on Python's module path. At
- * each import Python asks for its status, and may then list it and look into what it holds. The outputs of other
- * jobs that it sees there mean nothing to it. */
+/* Whether the lookup is part of Python's search for modules. The run's folder is usually on `sys.path`, so Python stats
+ * it at each import, and may then list it and examine its entries. Other jobs' outputs that it sees there do not affect
+ * the program. A tree is taken to be Python once it has made FEWEST_IMPORTS such stats. */
 static bool is_search_for_modules(Tape *tape, StepKind kind, const Entry *entry) {
     enum { FEWEST_IMPORTS = 20, CALLS_OF_A_LISTING = 5 };
     if (tape->imports.times_shown < FEWEST_IMPORTS || !entry->file || kind == STEP_CONTENTS) return false;
@@ -107,14 +110,15 @@ static bool is_search_for_modules(Tape *tape, StepKind kind, const Entry *entry)
     return begins || goes_on;
 }
 
+/* Adds a lookup to the tape, or extends the step of an identical earlier one. */
 static void look(Tape *tape, StepKind kind, Entry *entry, int flags) {
     flags |= is_search_for_modules(tape, kind, entry) ? INCIDENTAL : 0;
     Signature now = replay_signature(kind, entry);
     Step **bucket = &looks[mix((uintptr_t)tape + kind, (uintptr_t)entry) % COUNT(looks)], *step = *bucket;
     while (step && (step->tape != tape || step->entry != entry || step->kind != kind)) step = step->next;
     const char *folder = entry->folder ? file_path(entry->folder) : NULL;
-    /* The look repeats the last one of its kind if the path and the answer are the same. But a look that matters is
-     * never merged into an incidental one. */
+    /* A lookup is merged into the previous one of its kind if the path and the answer are the same. But a lookup that
+     * matters is never merged into one marked INCIDENTAL, whose answer a replay may ignore. */
     if (step && step->folder == folder && (uint64_t)step->numbers[0] == now.exact &&
         (flags || !(step->numbers[2] & INCIDENTAL))) {
         step->last = (Moment){++position, virtual_now};
@@ -144,7 +148,7 @@ static Process *process_shown_by(const Entry *entry) {
     return strcmp(file_path(entry->folder), "/proc") ? NULL : process_find(atoi(entry->name));
 }
 
-/* Notes that a path has led through this name, or to it. */
+/* Notes that the resolution of a path has looked up this entry, as its last component or an earlier one. */
 void tape_note_name(Thread *t, Entry *entry) {
     if (!is_on || !t) return;
     mode_t mode = entry->file ? entry->file->status.st_mode : 0;
@@ -156,12 +160,14 @@ void tape_note_name(Thread *t, Entry *entry) {
     else if (entry->home != KERNEL) note_look(t, STEP_NAME, entry, 0);
 }
 
-/* Notes a stat. That of an open file is incidental: it mostly asks for the type, or for a buffer size. */
+/* Notes a stat. `path` is empty for an fstat, which is marked as incidental, since programs mostly use it only for the
+ * file's type or a buffer size. */
 void tape_note_status(Thread *t, File *file, const char *path) {
     if (!is_on || file->home == KERNEL || !file_has_name(file)) return;
     note_look(t, STEP_STATUS, file->entry, *path ? 0 : INCIDENTAL);
     Tape *tape = tape_of(t->process->tree->id);
     char name[PATH_MAX];
+    /* The rest counts stats of the run's folder itself by its absolute path, for `is_search_for_modules`. */
     if (!tape || *path != '/' || !S_ISDIR(file->status.st_mode) || !watch_name(file->entry, name) || *name) return;
     tape->imports.folder = file;
     tape->imports.times_shown++;
@@ -174,6 +180,7 @@ void tape_note_listing(Thread *t, File *folder) {
     else if (!strcmp(file_path(folder), "/proc")) spoil(t);
 }
 
+/* Copies the bytes just written from the file into the step. Returns false if it cannot, or the tapes are full. */
 static bool keep_written(Step *step, File *file, int64_t offset, int64_t size) {
     char path[PATH_MAX];
     if ((kept_bytes += size) > MOST_BYTES || !file_backing(file, path)) return false;
@@ -194,7 +201,8 @@ static bool take_back_removal(Tape *tape, const Entry *entry) {
     return replaces;
 }
 
-/* Notes each effect that `record` gets. A file with no name does not concern other trees, until it is given one. */
+/* Notes a read or a change; `record` in record.c calls it for each. A file with no name is ignored until it is given
+ * one, since other trees cannot reach it. */
 void tape_note_effect(Tree *tree, FileEffect effect, File *file, int64_t offset, int64_t size, const char *source) {
     if (effect != EFFECT_READ) file->contents_hash = 0;
     footprint_note_effect(effect, file, offset, size);
@@ -208,6 +216,7 @@ void tape_note_effect(Tree *tree, FileEffect effect, File *file, int64_t offset,
                        (effect == EFFECT_LINK && file->status.st_nlink == 1);
     if (effect == EFFECT_READ) look(tape, STEP_CONTENTS, file->entry, 0);
     char name[PATH_MAX];
+    /* A read gets a step of its own only if the run has changed the file, or it is in the run's folder. */
     if (effect == EFFECT_READ && !file->changed && !watch_name(file->entry, name)) return;
     /* A rename has no offset, so that number says whether it replaced a file. For a creation it holds the mode. */
     if (effect == EFFECT_RENAME) offset = take_back_removal(tape, file->entry);
@@ -217,7 +226,8 @@ void tape_note_effect(Tree *tree, FileEffect effect, File *file, int64_t offset,
     if (effect == EFFECT_WRITE || effect == EFFECT_APPEND) tape->is_spoilt |= !keep_written(step, file, offset, size);
 }
 
-/* Notes a mkdir that has found its folder there already. */
+/* Notes a mkdir that found the folder already made by the run. In a replay this tree may come first, and must then
+ * create it. */
 void tape_note_needed_folder(Thread *t, File *folder) {
     Tape *tape = tape_of(t->process->tree->id);
     if (tape && folder->home == PRIVATE && file_has_name(folder))
@@ -237,13 +247,15 @@ void tape_note_setting(Thread *t, File *file, StepKind kind) {
     const struct stat *status = &file->status;
     /* A call that has set anything has also given the file the present time as its ctime. */
     if (from_timespec(status->st_ctim) != time_add(clock_epoch, virtual_now)) return;
+    /* A replay cannot repeat a change to a real file, or a change of owner. */
     tape->is_spoilt |= file->home == WRITABLE || status->st_uid != geteuid();
     int64_t numbers[] = {status->st_mode, from_timespec(status->st_atim), from_timespec(status->st_mtim)};
     memcpy(add(tape, kind, file->entry, file_path(file))->numbers, numbers, sizeof numbers);
 }
 
-/* Whether the step is a look at installed software, as nearly all are. The client checks once for all tapes that a
- * run leaves that alone. */
+/* Whether the step is a lookup of installed software, that is, of an unchanged path outside the run's folder. Nearly
+ * all steps are, and they are not sent to the client. Instead it checks once, for all tapes, that a run has changed
+ * none of those paths: see `_check_software` in chaos/_runtime/replay/player.py. */
 static bool is_at_software(const Step *step) {
     char name[PATH_MAX];
     const Entry *entry = step->entry;
@@ -264,7 +276,7 @@ static void put_step(Bytes *message, const Step *step, Moment moment) {
     put_bytes(message, step->data.data ? step->data.data : "", step->data.size);
 }
 
-/* The tree's count of calls and its steps; or nothing, if the tape is spoilt. */
+/* Appends the tree's count of calls and its steps to the message; or nothing, if the tape is spoilt. */
 void tape_list(int64_t tree, Bytes *message) {
     const Tape *tape = tape_of(tree);
     if (!tape) return;

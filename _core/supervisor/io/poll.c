@@ -1,9 +1,10 @@
-/* poll, select and epoll_wait. If a descriptor is ready, the call runs for real, and returns at once. */
+/* poll, select and epoll_wait on virtual time. If a descriptor is ready, the call runs in the kernel, and returns at
+ * once. Otherwise the thread is parked until one is ready, a signal comes, or the virtual timeout expires. */
 #include "io/io.h"
 
 #include <sys/time.h>
 
-/* The descriptors of one call, borrowed while we look at them. */
+/* The call's descriptors that are not ready. We hold a copy of each (see borrow.c) while we examine the rest. */
 typedef struct {
     Borrowed file;
     short events;
@@ -14,8 +15,9 @@ static void drop_polled(void) {
     while (polled.count) close(polled.items[--polled.count].file.fd);
 }
 
-/* Returns whether the call would return because of this descriptor. Hang-ups and errors are reported
- * whether or not they are asked for, but select does not count them all. */
+/* Returns whether this descriptor would make the call return. If it has no event at all, it is added to `polled`.
+ * `counted` has the events that end the call: all of them for poll, but select ignores a hang-up or an error in some of
+ * its three sets. A bad descriptor counts as ready, so that the kernel reports it. */
 static bool poll_one(Thread *t, int fd, short events, short counted) {
     Borrowed file;
     if (!borrow(t, fd, &file)) return true;
@@ -46,7 +48,7 @@ static int set_deadline(Thread *t, uint64_t argument, Unit unit) {
     return error;
 }
 
-/* select and ppoll leave the unused time in their argument. */
+/* select and ppoll write the unused time back to their timeout argument. This does so once the call has ended. */
 static HandlerResult tell_remaining(Thread *t, int timeout_arg, Unit unit, HandlerResult handled) {
     Address to = t->call.args[timeout_arg];
     struct timespec exact = to_timespec(call_remaining(t));
@@ -56,7 +58,8 @@ static HandlerResult tell_remaining(Thread *t, int timeout_arg, Unit unit, Handl
     return handled;
 }
 
-/* Runs a call whose descriptors are ready. The kernel would count real time off the timeout, so it is given none. */
+/* Runs a call that has a ready descriptor. If its timeout is a struct, the kernel would subtract real time from that,
+ * so the call is made with a zero timeout, and we store the remaining virtual time ourselves. */
 static HandlerResult run_ready(Thread *t, int timeout_arg, Unit unit) {
     drop_polled();
     Args args = call_args(t);
@@ -65,7 +68,8 @@ static HandlerResult run_ready(Thread *t, int timeout_arg, Unit unit) {
     return tell_remaining(t, timeout_arg, unit, call_return(t, call_perform_as(t, t->call.number, args)));
 }
 
-/* Whether the call times out now. With a mask of its own, it takes a pending signal even if it has no time to wait. */
+/* Whether the call times out now. `mask` points to the signal mask of a call such as ppoll, or is 0. A pending signal
+ * that this mask unblocks takes precedence, even over a timeout of zero. */
 static bool times_out(Thread *t, Address mask) {
     t->wait = (Wait){.mask = mask};
     if ((mask && signal_ends_wait(t)) || !call_expired(t)) return false;
@@ -113,8 +117,10 @@ HandlerResult on_select(Thread *t) {
     Address mask = 0;
     int count = MIN((int)args[0], MOST);
     if (count < 0 || set_deadline(t, args[4], unit)) return GO;
+    /* The last argument of pselect6 points to a struct that begins with the address of the signal mask. */
     if (unit == TIMESPEC && args[5] && !peek(t->process, args[5], &mask, sizeof mask)) return GO;
     size_t size = (count + BITS - 1) / BITS * sizeof *set;
+    /* Arguments 1 to 3 are the sets for reading, writing and exceptions, and argument 4 is the timeout. */
     for (int kind = 0; kind < 3; kind++) {
         if (!args[1 + kind]) continue;
         if (!peek(t->process, args[1 + kind], set, size)) return run_ready(t, 4, unit);
@@ -132,10 +138,12 @@ HandlerResult on_select(Thread *t) {
 /* epoll_wait, epoll_pwait and epoll_pwait2. An epoll is itself readable while it has events. */
 HandlerResult on_epoll_wait(Thread *t) {
     const uint64_t *args = t->call.args;
-    /* A kernel that lacks the newest form must say so at once, and not only when an event comes. */
+    /* If the kernel lacks epoll_pwait2, the program must get ENOSYS at once, and not after a wait. */
     if (t->call.number == NR_epoll_pwait2 && syscall(NR_epoll_pwait2, -1, 0, 0, 0, 0, 0) && errno == ENOSYS) return GO;
     if (t->call.number == SYS_epoll_wait && !(int)args[3]) divert_instant_polls(t);
     Address mask = t->call.number == SYS_epoll_wait ? 0 : args[4];
+    /* Invalid arguments, such as a `maxevents` below 1 or a descriptor of another kind, are left for the kernel to
+     * refuse. */
     if ((int)args[2] <= 0 || set_deadline(t, args[3], t->call.number == NR_epoll_pwait2 ? TIMESPEC : MILLISECONDS))
         return GO;
     if (poll_one(t, (int)args[0], POLLIN, ~0) || !descriptor_is_event(&polled.items[0].file)) {

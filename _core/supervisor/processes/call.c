@@ -1,9 +1,8 @@
-/* What a handler can do with the call that a thread is stopped in.
+/* The operations by which a handler runs, replaces, ends or suspends the system call that a thread is stopped in.
  *
- * It may return GO untouched, and the call runs as it was made. It may give a result, with `call_return`. Before
- * that it may perform calls on the thread's behalf, any number of times and with any arguments, and see their
- * results. If the thread dies meanwhile, these give -ESRCH.
- */
+ * A handler may simply return GO, and the call then runs as the program made it. Or it may supply the result itself,
+ * with `call_return`, or suspend the thread, with `park`. Before that, it may make the thread perform any number of
+ * system calls, with any arguments, and see their results. If the thread dies meanwhile, those return -ESRCH. */
 #include "processes/processes.h"
 
 #include <sys/wait.h>
@@ -24,6 +23,7 @@ void call_begin(Thread *t) {
     t->call = (Call){.number = registers_call_number(&t->regs), .open = true};
     Args args = registers_call_args(&t->regs);
     memcpy(t->call.args, args.at, sizeof args.at);
+    /* The kernel is restarting a timed call that `interrupt` saved, so resume that call with its old deadline. */
     if (t->call.number == SYS_restart_syscall && t->interrupted.open) {
         t->call = t->interrupted;
         t->call.performed = t->interrupted.open = false;
@@ -44,8 +44,8 @@ Args call_args(Thread *t) {
     return args;
 }
 
-/* Sends the thread to make a call at `code`, and lets it run until the filter stops it. Signals are held off
- * meanwhile: a handler would make calls of its own. */
+/* Makes the thread execute a system call at the address `code`, and lets it run until the seccomp filter stops it.
+ * Signals are blocked meanwhile, since a signal handler would make calls of its own. */
 static void run_from(Thread *t, Address code, long number, Args args) {
     t->call.performed = false;
     Signals mask = tracee_mask(t);
@@ -67,8 +67,9 @@ void call_rewind(Thread *t) {
     if (t->call.performed) run_from(t, registers_call_address(&t->regs), t->call.number, call_args(t));
 }
 
-/* Runs code of ours in the thread, from a first call up to one that stops. Returns the second argument of
- * that last call, and leaves the thread at the start of its own. */
+/* Runs code that we have injected at `code`, which starts with the call `number`, until one of its calls stops. The
+ * code passes its result as the second argument of that last call, and this returns it. The thread is left at the start
+ * of the call that the program made. */
 long call_detour(Thread *t, Address code, long number, Args args) {
     Registers last;
     run_from(t, code, number, args);
@@ -77,6 +78,7 @@ long call_detour(Thread *t, Address code, long number, Args args) {
     return (long)registers_call_args(&last).at[1];
 }
 
+/* Makes the thread perform one system call, and returns the result. For `interrupted`, see `call_try_as`. */
 static long perform(Thread *t, long number, Args args, bool interrupted) {
     call_rewind(t);
     if (number != t->call.number || memcmp(args.at, t->call.args, sizeof args.at))
@@ -107,7 +109,7 @@ bool would_block(long result) { return is_restart(result) || result == -EINTR; }
 HandlerResult call_return(Thread *t, long result) {
     if (is_restart(result)) {
         if (!t->call.performed) call_perform_as(t, -1, call_args(t));
-        /* Only the kernel's signal path understands this result, and an interrupt forces that path. */
+        /* The kernel acts on a restart code only while it checks for signals, and a ptrace interrupt makes it check. */
         trace(t, PTRACE_INTERRUPT, 0, 0);
     }
     SET_REGISTERS(t, registers_end_call, t->call.performed ? t->call.number : -1, call_args(t), result);
@@ -119,6 +121,7 @@ HandlerResult call_return(Thread *t, long result) {
  * chooses between EINTR and a restart. */
 static HandlerResult interrupt(Thread *t, const Wait *wait) {
     t->signalled = false;
+    /* A call that has already transferred some bytes returns their count. */
     if (t->call.done) return call_return(t, (long)t->call.done);
     /* sigsuspend puts the call's mask in force, and arranges for the old one to come back afterwards. */
     if (wait->mask) call_try_as(t, SYS_rt_sigsuspend, (Args){{wait->mask, sizeof(Signals)}});
@@ -134,6 +137,7 @@ static HandlerResult interrupt(Thread *t, const Wait *wait) {
  * interrupted instead, and the result is GO. */
 HandlerResult park(Thread *t, Wait wait) {
     t->wait = wait;
+    /* A call that has transferred some bytes cannot be restarted, so an ignored signal must not end its wait. */
     if (t->call.done && wait.ended_by == ANY_SIGNAL) t->wait.ended_by = ACTING_SIGNAL;
     /* If its process is being stopped, the thread must leave the call to take part, unless only a fatal signal, or
      * none, can end this wait. */
@@ -143,18 +147,20 @@ HandlerResult park(Thread *t, Wait wait) {
         return t->state == DEAD ? GO : interrupt(t, &wait);
     }
     t->signalled = false;
+    /* A thread that really waits is not busy-waiting, so reset the counters of scheduling/spin.c. */
     if (!t->call.waited && !wait.is_question) t->spun = t->idle_polls = 0;
     t->call.waited = true;
     wait_begin(t, t->call.timed ? t->call.deadline : NEVER);
     return WAIT;
 }
 
-/* Sets the call's deadline. Only the first one counts, so a handler that runs again may work it out again. */
+/* Sets the call's deadline. Later attempts are ignored, so a handler that runs again after a wait cannot extend it. */
 void call_set_deadline(Thread *t, Time deadline) {
     if (!t->call.timed) t->call.deadline = deadline;
     t->call.timed = true;
 }
 
+/* Whether the deadline has come. A call that expires without ever waiting counts towards detecting a busy wait. */
 bool call_expired(Thread *t) {
     bool expired = t->call.timed && t->call.deadline <= virtual_now;
     if (expired && !t->call.waited) spin_note_idle_poll(t);

@@ -1,14 +1,15 @@
-/* Speed: gates, through which a program makes some harmless system calls without a stop.
+/* Speed: gates, through which a program makes some harmless system calls without a ptrace stop.
  *
- * A seccomp filter can neither read a path nor count. So at a place in a program that makes such calls, we turn the
- * instruction before its `syscall` into a jump to a gate, a piece of machine code in our page. The gate tests the
- * call. It makes a harmless one itself, with a mark that the filter lets pass, and sends any other back to be stopped.
+ * A seccomp filter can neither read a path nor keep a count. So where a program makes such calls, we replace the
+ * instruction before its `syscall` with a jump to a gate, a trampoline in the memory that page.c maps into the process.
+ * The gate tests the arguments. If the call is harmless, the gate makes it, with a special argument value that the
+ * filter lets pass. Otherwise it jumps back to the program's `syscall`, which stops as usual.
  *
- * The machine code is in arch/. fs/shortcut.c and io/poll.c say which calls are harmless.
- */
+ * The machine code is in arch/. fs/shortcut.c and io/poll.c say which calls are harmless. */
 #include "processes/processes.h"
 
-/* A free slot for a gate, or 0. It is read from the process's memory, which another process may share. */
+/* The address of a free slot for a gate, or 0. A slot is free if its first byte is zero. We read that from the
+ * process's memory, and keep no count, since another process may share the memory and have added gates. */
 static Address free_place(Process *p) {
     char gates[GATES_SIZE];
     if (!peek(p, p->page + GATES_AT, gates, sizeof gates)) return 0;
@@ -33,13 +34,13 @@ Address gate_install(Thread *t, GateKind kind, const void *data, size_t data_siz
     return is_built ? place + size : 0;
 }
 
-/* Makes all the gates of the process for opens and for fstat send every call on to be stopped. */
+/* Disables the process's gates for openat and fstat, so that all those calls stop again. */
 void gates_close_for_files(Process *p) {
     for (size_t at = 0; at < GATES_SIZE; at += GATE_ROOM) poke(p, p->page + GATES_AT + at + gate_switch_at(), "", 1);
 }
 
-/* A bad pointer makes a gate fault, where the kernel would return EFAULT. If that is what this SIGSEGV
- * is, sends the call on to the kernel. */
+/* Handles a SIGSEGV that arose inside a gate, and returns whether it did. A gate faults on a bad pointer for which the
+ * kernel would return EFAULT, so the thread is moved to the gate's exit that makes the normal call. */
 bool gates_take_fault(Thread *t) {
     Registers regs;
     siginfo_t info;

@@ -1,18 +1,19 @@
-/* An image of a process that has one thread: how its memory has changed since an earlier survey (see survey.c), its
- * registers, and what it has registered with the kernel meanwhile. It can be restored into any process whose survey has
- * the same hash as that earlier one.
+/* Saves and restores an image, which is an incremental snapshot of a single-threaded process; dispatch/startups.c uses
+ * it to skip imports. An image holds the changes to the process's memory since an earlier survey (see survey.c), its
+ * registers, and its "settings": the calls by which it has since registered something with the kernel, such as a signal
+ * handler. It can be restored into any process whose survey has the same hash as that earlier one.
  *
  * Pages are copied back, and not mapped from the image's file, so that anonymous memory stays anonymous for madvise and
- * mremap.
- */
+ * mremap. */
 #include "processes/processes.h"
 
 /* CHUNK_PAGES is the most pages in one record. MOST_VECTOR_BYTES is the room for the vector registers. */
 enum { CHUNK_PAGES = 256, MOST_VECTOR_BYTES = 16384 };
 
-/* An image is a series of these. A CALL is a system call that rebuilds the memory map, PAGES is memory from `start` on,
- * and VECTORS is the vector registers. Each record is followed by `size` bytes: the path of the file that a CALL to
- * mmap maps, or the contents of PAGES or VECTORS. */
+/* An image is a series of these. A CALL is a system call that rebuilds the memory map, a SETTING is one that
+ * `image_note_setting` kept, PAGES is memory from `start` on, VECTORS is the vector registers, and END has the other
+ * registers and the signal mask. Each record is followed by `size` bytes: the path of the file that a CALL to mmap
+ * maps, or the contents of PAGES or VECTORS. */
 typedef struct {
     enum { CALL, SETTING, PAGES, VECTORS, END } kind;
     size_t size;
@@ -63,6 +64,7 @@ static void put_contents(Writer *writer, Address start, Address end) {
 /* Writes the pages of this range. `is_kept` says that the range's mapping is the same as in the earlier survey, and
  * then unchanged pages are left out. */
 static void put_pages(Writer *writer, Address start, Address end, bool is_kept) {
+    /* Adjacent changed pages are collected in this range, and written together. */
     Address changed_from = 0, changed_to = 0;
     for (Address at = start;;) {
         const WrittenPage *now = page_within(writer->after, &writer->page_after, at, end);
@@ -98,7 +100,8 @@ static void put_mapping(Writer *writer, const Region *region, Address start, Add
     put(writer, record, region->path);
 }
 
-/* The parts of the region that were mapped alike before stay in place. The others are mapped anew. */
+/* Writes the records that rebuild one region. Parts that the earlier survey shows mapped in the same way stay in place.
+ * The others are mapped anew, except for new parts of the heap, which brk provides. */
 static void put_region(Writer *writer, const Region *region) {
     if (region->kind == REGION_STACK) {
         /* sysinfo serves only to store something at the stack's lowest address, which makes the kernel grow the stack
@@ -134,7 +137,8 @@ static void put_memory(Writer *writer) {
  * restoring must repeat the call, it is added to `settings`. */
 bool image_note_setting(Thread *t, long number, Args args, Settings *settings) {
     Setting setting = {.number = number, .args = args};
-    /* When the call is repeated, it must not store the old action. One that sets no action needs no repeating. */
+    /* For rt_sigaction, keep a copy of the new action, and clear the pointer for the old one, so that repeating the
+     * call writes no memory. A call that only queries the action need not be repeated. */
     if (number == SYS_rt_sigaction) {
         setting.args.at[2] = 0;
         if (!args.at[1] || !peek(t->process, args.at[1], setting.action, sizeof setting.action)) return true;
@@ -145,8 +149,8 @@ bool image_note_setting(Thread *t, long number, Args args, Settings *settings) {
     return true;
 }
 
-/* The thread is stopped before a call, with these registers, and `after` is its survey there. Returns false if the
- * image cannot be written. */
+/* Writes an image to `out`. The thread is stopped before a call, with these registers. `before` is the earlier survey,
+ * and `after` one taken now. Returns false if the image cannot be written. */
 bool image_save(Thread *t, const Registers *regs, const Settings *settings, const Survey *before, const Survey *after,
                 FILE *out) {
     char vectors[MOST_VECTOR_BYTES];

@@ -1,10 +1,11 @@
-/* Gives a tree a sequence of process ids of its own, if the client asks. Its ids then do not depend on what other trees
- * have started, or on whether those were replayed. All other trees share one sequence, which begins at 2.
+/* Gives a process tree its own sequence of process ids, if the client asks. Its ids then do not depend on how many
+ * processes other trees have started, or on whether those trees were replayed. All other trees share one sequence,
+ * which begins at 2.
  *
- * The kernel hands out the ids of our namespace in order, from a counter that we set before each birth. That takes a
- * capability which the supervisor must drop (see isolate.c), so a thread that does nothing else keeps it. Where the
- * counter cannot be set, all trees share the kernel's sequence.
- */
+ * The kernel hands out the ids of our PID namespace in order, from the counter ns_last_pid, which we set before each
+ * fork or clone. Setting it needs a capability that the supervisor must drop (see isolate.c). Capabilities are per
+ * thread, so a helper thread keeps it, and does nothing else. Where the counter cannot be set, all trees share the
+ * kernel's sequence. */
 #include "processes/processes.h"
 
 #include <sched.h>
@@ -13,16 +14,19 @@ enum { MOST_PIDS = 1 << 22 };        /* on any Linux */
 enum { FIRST_AFTER_WRAPPING = 300 }; /* as in the kernel */
 
 static int counter = -1; /* the kernel's file ns_last_pid */
-/* Two pipes. The thread gets the counter's new value as text, and answers with a byte once it has set it. */
+/* Two pipes to the helper thread. It reads the counter's new value as text, and answers with a byte once it has set
+ * it. */
 static int requests[2], answers[2];
-static pid_t limit; /* of ids; 0 if the counter cannot be set */
+static pid_t limit; /* the ids that we hand out are below this; 0 if the counter cannot be set */
+/* The next id of the shared sequence, and the id that the kernel would hand out next. */
 static pid_t next_shared = 2, next_of_kernel = 2;
-/* No id is given twice until all have been, since programs make names from them. */
+/* A bitmap of the ids used so far. None is reused until all have been, since programs build file names from them. */
 static unsigned char given[MOST_PIDS / CHAR_BIT];
 
 typedef char Digits[16];
 
-/* The thread has none of the C library's own state, so it only makes system calls. */
+/* The helper thread. It is made by a bare clone, without thread-local storage of its own, so it makes only raw system
+ * calls. */
 static int serve_requests(void *unused) {
     Digits text;
     for (long size; (size = syscall(SYS_read, requests[0], text, sizeof text)) > 0;) {
@@ -37,7 +41,8 @@ static bool set_counter_ourselves(pid_t last) {
     return pwrite(counter, text, snprintf(text, sizeof text, "%d", last), 0) > 0;
 }
 
-/* The thread takes the last id, out of the way. It blocks all signals. */
+/* Starts the helper thread, with all signals blocked. `id` is the highest id, so that the thread uses up none that a
+ * program would get. */
 static bool start_thread(pid_t id) {
     static _Alignas(16) char stack[65536];
     if (!set_counter_ourselves(id - 1)) return false;
@@ -50,7 +55,8 @@ static bool start_thread(pid_t id) {
     return set_counter_ourselves(next_of_kernel - 1) && has_started;
 }
 
-/* Call it in the first process of a new PID namespace, while that has its capabilities. */
+/* Sets up the counter and the helper thread. Call it in the first process of a new PID namespace, before that process
+ * drops its capabilities. */
 void pids_start(void) {
     Bytes most = read_file("/proc/sys/kernel/pid_max");
     pid_t last = MIN(atoi(most.data), MOST_PIDS) - 1;
@@ -87,8 +93,9 @@ void pids_note_taken(Tree *tree, pid_t pid) {
     next_of_kernel = *sequence_of(tree) = pid + 1;
 }
 
-/* fork, vfork and clone. ptrace reports the birth itself. */
+/* Handles fork, vfork and clone by choosing the child's id. A separate ptrace event then reports the child. */
 HandlerResult on_clone(Thread *t) {
+    /* The call is not on files, but the flag also keeps it out of the digest: see run/digest.c. */
     t->call.disk_only = true;
     pids_prepare(t->process->tree);
     return GO;

@@ -1,6 +1,7 @@
-/* A survey of a stopped process that has one thread: its regions of memory, and a hash of each page that it has
- * written. Two processes whose surveys have the same hash have the same memory and registers. image.c saves the
- * difference between two surveys of one process. */
+/* Takes a survey, which is a fingerprint of a stopped, single-threaded process: the list of its memory regions, a hash
+ * of each page that it has written, and one hash of all those and its registers. Two processes with the same overall
+ * hash have the same memory and registers. image.c saves the difference between two surveys of one process, and
+ * dispatch/startups.c uses both to skip imports. */
 #include "processes/processes.h"
 
 #include <elf.h>
@@ -15,8 +16,9 @@ typedef struct {
     Address start, end;
 } Range;
 
-/* The ranges of memory that are hashed as zeros, since they differ between runs and mean nothing to the program. The
- * kernel keeps the number of the thread's processor in RSEQ_AREA. */
+/* The ranges of memory that are hashed as zeros, since they differ between runs and mean nothing to the program: the
+ * supervisor's scratch slots (page.c), the area for restartable sequences, where the kernel keeps the number of the
+ * thread's processor, and the stack below the red zone. IGNORED_RANGES is their count. */
 enum { OUR_SCRATCH_SPACE, RSEQ_AREA, UNUSED_STACK, IGNORED_RANGES };
 
 /* Hashes one page. Speed: four running hashes ("lanes") take the words in turn, so the processor can overlap them. Each
@@ -31,7 +33,8 @@ static uint64_t hash_page(const uint64_t *words) {
     return lanes[0] | lanes[1] | lanes[2] | lanes[3] ? mix(mix(mix(lanes[0], lanes[1]), lanes[2]), lanes[3]) : 0;
 }
 
-/* Whether the page is the process's own, in memory or in swap, and not a file's. The entry's top three bits say so. */
+/* Whether the page is private to the process, in memory or in swap, and not a page of a mapped file. The top three bits
+ * of its entry in /proc/PID/pagemap say so. */
 static bool is_private_copy(uint64_t pagemap_entry) {
     enum { IN_A_FILE = 1, SWAPPED = 2, PRESENT = 4 };
     uint64_t bits = pagemap_entry >> 61;
@@ -56,6 +59,7 @@ static bool add_pages(Process *p, Range pages, bool is_anonymous, const Range *i
     return true;
 }
 
+/* Hashes each run of private pages in the region, which it finds in `pagemap`, the open /proc/PID/pagemap. */
 static bool add_written_pages(Process *p, int pagemap, const Region *region, const Range *ignored, Survey *survey) {
     uint64_t entries[CHUNK_PAGES];
     if (region->end - region->start > LARGEST_WRITTEN_REGION) return false;
@@ -110,6 +114,7 @@ static bool parse_region(const char *line, const char *details, Region *region) 
     region->flags = (is_shared ? MAP_SHARED : MAP_PRIVATE) | (*region->path ? 0 : MAP_ANONYMOUS);
     bool forks_oddly = strstr(flags, " wf") || strstr(flags, " dc"); /* MADV_WIPEONFORK and MADV_DONTFORK */
     bool is_named_by_program = starts_with(name, "[anon");
+    /* An image cannot restore a name given with PR_SET_VMA, special behaviour at a fork, or shared writable memory. */
     return !is_named_by_program &&
            (region->kind == REGION_KERNELS_OWN || !(forks_oddly || (is_shared && region->access & PROT_WRITE)));
 }
@@ -126,6 +131,7 @@ static bool survey_memory(Thread *t, Address stack_pointer, bool (*may_map)(cons
     trace(t, GET_RSEQ_AREA, sizeof rseq, (uint64_t)rseq);
     Range ignored[IGNORED_RANGES] = {[OUR_SCRATCH_SPACE] = {p->page + SCRATCH_AT, p->page + MAPPED_SIZE},
                                      [RSEQ_AREA] = {rseq[0], rseq[0] + RSEQ_AREA_SIZE}};
+    /* Each region's entry in smaps ends with its VmFlags line. */
     for (char *details = survey->text, *end; *details; details = end + 1) {
         if (!(end = strstr(details, "VmFlags:")) || !(end = strchr(end, '\n'))) return false;
         *end = 0;
@@ -135,6 +141,7 @@ static bool survey_memory(Thread *t, Address stack_pointer, bool (*may_map)(cons
         if (*region.path && !may_map(region.path)) return false;
         if (region.kind == REGION_STACK && stack_pointer < region.end)
             ignored[UNUSED_STACK] = (Range){region.start, stack_pointer - RED_ZONE};
+        /* smaps counts written pages under Anonymous or Swap, even in a private mapping of a file. */
         bool is_written = field_of(details, "\nAnonymous:") || field_of(details, "\nSwap:");
         if (is_written && region.kind != REGION_KERNELS_OWN && !add_written_pages(p, pagemap, &region, ignored, survey))
             return false;
@@ -147,8 +154,8 @@ static uint64_t hash_words(uint64_t hash, const uint64_t *words, size_t size) {
     return hash;
 }
 
-/* The thread is stopped with these registers. `may_map` is asked about each file that it has mapped. Returns false if
- * no image could hold the process. Either way, the survey must be freed. */
+/* Surveys a thread that is stopped with these registers. `may_map` is called for each mapped file, and may reject it.
+ * Returns false if the process cannot be saved in an image. Either way, the survey must be freed. */
 bool survey_take(Thread *t, const Registers *regs, bool (*may_map)(const char *path), Survey *survey) {
     char path[32];
     snprintf(path, sizeof path, "/proc/%d/pagemap", t->process->pid);

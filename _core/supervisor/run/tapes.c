@@ -1,6 +1,8 @@
-/* The client's requests about tapes. chaos/_runtime/replay/ has the other half of each. */
+/* Serves the Python client's requests to record and replay tapes (see fs/tape.c and fs/replay.c). The requests come
+ * from chaos/_runtime/replay/. The `take_*` functions of client/ read the request's next field. */
 #include "run/run.h"
 
+/* Replays one recorded change to a file, on behalf of a tree that has no processes. Replies with 0 or an errno. */
 static void take_step(Bytes *reply) {
     Tree tree = {.id = take_number()};
     tree.node = node_named(take_text());
@@ -12,6 +14,7 @@ static void take_step(Bytes *reply) {
     put_number(reply, -replay_step(&tree, &step));
 }
 
+/* Repeats a list of recorded lookups, and replies with the two hashes of each one's present answer. */
 static void look(Bytes *reply) {
     for (int64_t count = take_number(); count; count--) {
         StepKind kind = take_number();
@@ -21,7 +24,8 @@ static void look(Bytes *reply) {
     }
 }
 
-/* For each stream of a pending command: whether it is a regular file, whether it appends, and its path. */
+/* Describes the stdin, stdout and stderr of an intercepted command that awaits its reply. For each: whether it is a
+ * regular file, whether it is open for appending, and its path. */
 static void describe_streams(Bytes *reply) {
     int64_t command = take_number();
     for (int number = 0; number < 3; number++) {
@@ -36,6 +40,8 @@ static void describe_streams(Bytes *reply) {
     }
 }
 
+/* Serves one request. Every reply begins with the position of the latest taped step and the time of the latest real
+ * system call, which is all that TAPE_POSITION asks for. */
 void tapes_serve(void) {
     Bytes reply = {0};
     put_number(&reply, tapes_position());

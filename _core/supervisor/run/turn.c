@@ -1,10 +1,12 @@
-/* One thread's turn: it runs, stop after stop, until it has to wait or must let others run. */
+/* One thread's turn, or time slice: resumes the thread and handles its ptrace stops, one after another, until it has to
+ * wait or must let other threads run. */
 #include "run/run.h"
 
 #include <linux/audit.h>
 #include <sys/wait.h>
 
 enum { FROM_SECCOMP = 1 }; /* SYS_SECCOMP, which old headers lack */
+/* A turn ends after this many calls. Those marked `disk_only`, mostly calls on files, have their own higher limit. */
 enum { CALLS_A_TURN = 1000, DISK_CALLS_A_TURN = 50000 };
 
 /* Runs the handler of the thread's call, for the first time or after a wait. */
@@ -16,7 +18,8 @@ static void handle_call(Thread *t) {
     /* The call was useful unless its handler counted it as a poll that found nothing. */
     if (t->idle_polls <= idle_polls) rank_note_useful_call(t);
     digest_note_call(t, handled);
-    /* A retry that only waits again has changed nothing, and must not wake the other `retry` waits. */
+    /* Waits marked `retry` are tried again after any progress (see scheduling/waits.c). A handler that ran again only
+     * to wait again has made none, and must not wake the others. */
     if (handled == GO || !again || t->call.done) waits_note_progress();
     if (handled == WAIT && !again) t->tried_at++; /* its own progress is no reason to retry */
     if (handled == WAIT) return;
@@ -26,6 +29,7 @@ static void handle_call(Thread *t) {
     call_release(t);
 }
 
+/* Passes a signal on to the thread when it resumes, unless the supervisor itself caused it or must withhold it. */
 static void handle_signal(Thread *t, int number) {
     if (number == SIGSEGV && (cycles_take_fault(t) || gates_take_fault(t))) return;
     if (watchdog_holds_back(t->process, number) || command_takes_signal(t->process, number)) return;
@@ -33,7 +37,7 @@ static void handle_signal(Thread *t, int number) {
     if (number == SIGSYS && !trace(t, PTRACE_GETSIGINFO, 0, (uint64_t)&info) && info.si_code == FROM_SECCOMP &&
         info.si_arch != ARCH_AUDIT)
         event_refused(t, REFUSED_CALL, "a 32-bit system call");
-    if (number == SIGBUS) store_check_room(); /* a store to a mapped file finds the disk full */
+    if (number == SIGBUS) store_check_room(); /* a write to a mapped file raises this if the disk is full */
     startup_notice_signal(t);
     t->deliver = number;
 }
@@ -54,10 +58,12 @@ static void handle_stop(Thread *t, int status) {
     case PTRACE_EVENT_CLONE:
         process_cloned(t, event);
         break;
-    case PTRACE_EVENT_STOP: /* with SIGTRAP, it is only the echo of a PTRACE_INTERRUPT or a SIGCONT */
+    case PTRACE_EVENT_STOP: /* with SIGTRAP, it only reports a PTRACE_INTERRUPT or a SIGCONT */
         if (number != SIGTRAP) signals_note_stop(t);
         break;
     default:
+        /* A SIGTRAP may be from one of our breakpoints in an MPI rank (see ranks.c). Stepping over it may produce
+         * another stop, which is then left in `status`. */
         if (number != SIGTRAP || !rank_takes_trap(t, &status)) handle_signal(t, number);
         else if (status) handle_stop(t, status);
     }
@@ -78,6 +84,7 @@ static Preemption run_to_next_stop(Thread *t) {
     }
     if (status == TRACEE_DIED) return preemption;
     handle_stop(t, status);
+    /* If our interrupt is what stopped the thread, check whether it is an MPI rank in a busy wait. */
     if (preemption == MAY_BE_SPINNING && status >> 8 == (PTRACE_EVENT_STOP << 8 | SIGTRAP)) {
         int next = 0;
         rank_see_tick(t, &next);
@@ -86,8 +93,8 @@ static Preemption run_to_next_stop(Thread *t) {
     return preemption;
 }
 
-/* The thread has computed for so long that it may be waiting for another, or for the time. It is
- * charged what it has used, so that such a wait ends as it would in real time. */
+/* Parks a thread that has used a whole `cpu_slice` without a system call, since it may be busy-waiting for another
+ * thread or for the clock. Virtual time advances by that slice, so that such a wait ends as it would in real time. */
 static void preempt(Thread *t) {
     counts.interventions++;
     park_between_calls(t, (Wait){.what = "nothing: it computes without making a call"}, virtual_now + cpu_slice);
@@ -129,11 +136,14 @@ void turn_take(Thread *t) {
             if (t->state != RUNNING) break;
             if (preemption == OUT_OF_CPU_TIME) {
                 preempt(t);
+                /* A budget of the client's request has run out. The thread keeps its turn, and goes on at the next
+                 * request. */
             } else if (preemption == OUT_OF_REAL_TIME || loop_out_of_calls()) {
                 schedule_next(t);
                 return;
             }
         }
     }
+    /* The turn is over, unless the thread is only waiting for the client's answer about a file operation. */
     if (t->state != PARKED || !t->wait.is_question) calls = disk_calls = 0;
 }

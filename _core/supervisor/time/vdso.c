@@ -9,15 +9,18 @@
 #include <elf.h>
 #include <sys/time.h>
 
-/* After this many readings at one time, the vDSO makes the real call, which spin.c counts. */
+/* After this many readings of the clock, the vDSO falls back to the system call, so that scheduling/spin.c can detect a
+ * busy wait. The allowance is renewed then, and whenever virtual time moves. */
 enum { READINGS_A_CALL = 256 };
-/* The same for calls through the gate of io/poll.c. An event loop makes a handful each time that it wakes. */
+/* The corresponding allowance for polls with a timeout of 0, which pass through a gate (see io/poll.c). An event loop
+ * makes a handful each time that it wakes. */
 enum { UNSEEN_POLLS = 8 };
 
 bool clock_readings_take_time;
 
-/* The clock that the vDSO reads. The offsets are repeated in each architecture's code.c. The times are those of the
- * last reading that is allowed: an earlier reading is less by `step` for each that is left after it. */
+/* The clock that the vDSO reads. The offsets in the comments are repeated in each architecture's code.c. The times are
+ * those that the last allowed reading will show. The vDSO subtracts `step` for each reading that is still left, so
+ * successive readings rise by `step`, which is 1 if `clock_readings_take_time`, and otherwise 0. */
 typedef struct {
     struct timespec wall;      /* 0 */
     struct timespec monotonic; /* 16 */
@@ -25,9 +28,10 @@ typedef struct {
     int64_t readings_left;     /* 48 */
     int64_t step;              /* 56, in microseconds */
     Time end;                  /* the virtual time one step after the last reading */
-    int64_t polls_left;        /* not for the vDSO, but renewed with it, which saves a write */
+    int64_t polls_left;        /* for the poll gate; it is kept here so that one write renews both */
 } Clock;
 
+/* The ELF headers and tables of our vDSO, which its code follows at CODE_AT. */
 typedef struct {
     Elf64_Ehdr header;
     Elf64_Phdr segments[2];
@@ -54,8 +58,8 @@ static uint32_t elf_hash(const char *name) {
     return hash;
 }
 
-/* Fills in the ELF tables. Symbol 0 is ELF's empty one, and 1 to 3 are `vdso_functions`, all of version 2, which is
- * `vdso_version`. The names start at offset 1, with the library's own. */
+/* Fills in the ELF tables. Symbol 0 is ELF's null symbol, and symbols 1 to 3 are `vdso_functions`. All three have the
+ * version with index 2, which is `vdso_version`. The string table has the library's own name at offset 1. */
 static void describe_library(Library *library) {
     const char *versions[] = {"linux-vdso.so.1", vdso_version}; /* its own name, and what programs ask for */
     *library =
@@ -132,14 +136,16 @@ static Time next_reading(Process *p) {
     return clock.end - MAX(clock.readings_left, 0) * MICROSECOND;
 }
 
-/* Lets the process read the clock from this virtual time on. The readings stay within one second of either
- * clock, so that the vDSO never has to carry. */
+/* Writes the process's `Clock`, with a new allowance of readings that start at the virtual time `from`. The allowance
+ * is cut short so that neither the wall clock nor the monotonic one crosses a whole second, since the vDSO's
+ * subtraction cannot borrow from the seconds. */
 static void allow_readings(Process *p, Time from) {
     Time step = clock_readings_take_time * MICROSECOND, wall = time_add(clock_epoch + p->tree->node->clock_shift, from);
     int64_t count = READINGS_A_CALL;
     if (step) count = MIN(count, (SECOND - 1 - MAX(wall % SECOND, from % SECOND)) / step + 1);
     Time span = (count - 1) * step;
-    /* We learn of a close only at the next stop, and a process that closes one end must see that at the other. */
+    /* The supervisor learns that a socket was closed only at the next stop. So if the process may hold both ends of a
+     * connection, all its polls must stop, or it could close one end and not see that at the other. */
     int64_t polls = p->has_both_ends ? 0 : UNSEEN_POLLS;
     Clock clock = {.wall = to_timespec(time_add(wall, span)),
                    .monotonic = to_timespec(time_add(UPTIME_AT_START + span, from)),
@@ -152,7 +158,7 @@ static void allow_readings(Process *p, Time from) {
     poke(p, p->page + CLOCK_AT, &clock, sizeof clock);
 }
 
-/* Where the process has the count of the polls that it may still make without a stop. */
+/* The address, in the process, of the count of polls that it may still make without a stop. */
 Address vdso_polls_left(Process *p) { return p->page + CLOCK_AT + offsetof(Clock, polls_left); }
 
 /* Brings the process's clock up to date, before it runs. */
@@ -169,7 +175,8 @@ Time vdso_take_reading(Process *p) {
     return reading;
 }
 
-/* Called at the start of a call. If the process has read a time that has not come yet, parks the thread until then. */
+/* Called at the start of a system call. If readings of the clock take time, the process's clock may have run ahead of
+ * virtual time. The thread is then parked until virtual time reaches its latest reading. */
 void vdso_catch_up(Thread *t) {
     Time latest = next_reading(t->process) - MICROSECOND;
     if (latest <= virtual_now) return;

@@ -1,4 +1,5 @@
-/* Arm has no gates (see processes/gates.c), so there every call that the filter lists is a stop. */
+/* Stubs for 64-bit Arm, where gates (see processes/gates.c) are not implemented. So there, every system call that the
+ * seccomp filter lists causes a ptrace stop. */
 #include "arch/arch.h"
 
 const bool has_gates = false;

@@ -1,8 +1,8 @@
 /* How 64-bit Arm passes a system call's number, arguments and result.
  *
- * The first argument and the result share x0. The number comes in x8, but the kernel acts on a copy, which
- * is a register set of its own. To restart a call it uses its own copy of x0, which we cannot change.
- */
+ * The first argument and the result share x0. The program puts the number in x8, but the kernel acts on a copy of it,
+ * which ptrace exposes as a separate register set. To restart a call, the kernel uses a saved copy of x0, which we
+ * cannot change. */
 #include "arch/arch.h"
 
 #include <elf.h>
@@ -56,12 +56,13 @@ void registers_call_at(Registers *regs, Address at, long number, Args args) {
     regs->user.pc = at;
 }
 
-/* The code is `svc #0; brk #0`. The exec has yet to put its result, 0, in the register of the first argument. */
+/* Returns the machine code for `svc #0; brk #0`. The first argument must be 0, since the exec will still write its own
+ * result, 0, to x0. */
 uint64_t registers_first_call(Registers *regs, long number, Args args) {
     assert(!args.at[0]);
     registers_call_at(regs, regs->user.pc, number, args);
     return 0xd4200000d4000001;
 }
 
-/* No instruction tells a program which processor it is on. */
+/* Does nothing on Arm, where no instruction tells the C library which processor it is running on. */
 void processor_number_clear(void *data, size_t size) { (void)data, (void)size; }

@@ -22,12 +22,15 @@ const bool has_gates = true;
 /* clang-format off */
 /* Leaves room for the two exits, which `gate_build` fills in. */
 #define EXITS(name) "    .org " name "_gate + " VALUE_OF(DONE_AT) "\n" name "_done: .skip 5\n" name "_stop: .skip 10\n"
-/* Makes the call with CALL_MARK as its sixth argument. The program may have data in the 128 bytes below its stack. */
+/* Makes the system call with CALL_MARK as its sixth argument, so that the seccomp filter lets it pass. It first steps
+ * over the red zone, the 128 bytes below the stack pointer in which the program may have data. */
 #define MARKED_CALL "    lea -128(%rsp), %rsp;  push %r9;  mov $" VALUE_OF(CALL_MARK) ", %r9d\n" \
                     "    syscall\n" \
                     "    pop %r9;  lea 128(%rsp), %rsp\n"
 
-/* openat, with the folder in edi, the path in rsi and the flags in edx. The first byte of the data is the switch. */
+/* The gate for openat, with the folder in edi, the path in rsi and the flags in edx. Its data is a list of safe
+ * folders, whose first byte is also the one at SWITCH_AT, so zeroing that empties the list. An xor with `mark` turns
+ * AT_FDCWD into SHORTCUT_FOLDER, and back. The static_asserts above name the other numbers. */
 __asm__(".pushsection .rodata\n"
         ".set mark, -100 ^ " VALUE_OF(SHORTCUT_FOLDER) "\n"
         "open_gate: .skip 5\n"
@@ -46,7 +49,9 @@ __asm__(".pushsection .rodata\n"
         "open_data:\n"
         ".popsection");
 
-/* fstat, or newfstatat with an empty path. Its offsets into the data are those of the fields of `KnownStatus`. */
+/* The gate for fstat, and for newfstatat with an empty path. It makes the call, and if the result has the device and
+ * mtime in its data, a `KnownStatus`, it replaces the three dates with those that the run must see. Offsets 72, 88 and
+ * 104 are the atime, mtime and ctime in `struct stat`. */
 __asm__(".pushsection .rodata\n"
         "status_gate: .skip 5\n"
         "    cmpb $0, status_is_open(%rip);  je status_stop\n"
@@ -55,7 +60,8 @@ __asm__(".pushsection .rodata\n"
         "    cmpb $0, (%rsi);  jne status_stop\n"
         "1:" MARKED_CALL
         "    test %rax, %rax;  jnz status_stop\n"
-        /* The result is in the second argument of fstat, and in the third of newfstatat. */
+        /* The result is in the second argument of fstat, and in the third of newfstatat. The call's number is read back
+         * from the instruction at STOP_AT. */
         "    mov %rsi, %rcx;  cmpb $5, status_stop + 1(%rip);  cmovne %rdx, %rcx;  jmp 2f\n"
         EXITS("status")
         "status_is_open: .byte 1\n"
@@ -68,7 +74,8 @@ __asm__(".pushsection .rodata\n"
         "status_data:\n"
         ".popsection");
 
-/* poll, with the timeout in edx; or epoll_wait, with the timeout in r10d. */
+/* The gate for poll, with the timeout in edx, and for epoll_wait, with the timeout in r10d. It lets a call with a
+ * timeout of 0 pass, as long as the counter that its data points to has not run out. */
 __asm__(".pushsection .rodata\n"
         "poll_gate: .skip 5\n"
         "    mov %edx, %ecx;  cmp $7, %eax;  cmovne %r10d, %ecx\n"
@@ -128,7 +135,8 @@ size_t gate_build(GateKind kind, char gate[GATE_ROOM], Address place, uint64_t *
     Address call = after_call - SYSCALL_SIZE;
     memcpy(gate, gates[kind].start, size);
     memcpy(gate, code + 1, sizeof(Move));
-    /* If the program's instruction does not set the call's number, the first move does. */
+    /* The exit at STOP_AT must reload the call's number. Use the program's own instruction if that loads eax, and
+     * otherwise `moves[0]`, which always does. */
     memcpy(gate + STOP_AT, (uint8_t)code[1] == TO_EAX ? (void *)(code + 1) : (void *)&moves[0], sizeof(Move));
     bool is_in_reach = write_jump(gate + DONE_AT, place + DONE_AT, after_call) &&
                        write_jump(gate + back, place + back, call) && write_jump(code + 1, call - JUMP_SIZE, place);

@@ -34,22 +34,26 @@ void registers_end_call(Registers *regs, long number, Args args, long result) {
     regs->user.r10 = args.at[3], regs->user.r8 = args.at[4], regs->user.r9 = args.at[5];
 }
 
+/* At the entry to a system call, the kernel keeps -ENOSYS in rax. */
 void registers_change_call(Registers *regs, long number, Args args) { registers_end_call(regs, number, args, -ENOSYS); }
 
 Address registers_call_address(const Registers *regs) { return regs->user.rip - SYSCALL_INSTRUCTION_SIZE; }
 
+/* Skips the current call (number -1), and leaves `number` in rax as its result, ready for the `syscall` at `at`. */
 void registers_call_at(Registers *regs, Address at, long number, Args args) {
     registers_end_call(regs, -1, args, number);
     regs->user.rip = at;
 }
 
-/* The exec has yet to put its result in rax, so the code is `mov $number, %eax; syscall; int3`. */
+/* Returns the machine code for `mov $number, %eax; syscall; int3`. The code must load the number itself, since the exec
+ * will still overwrite rax with its own result. */
 uint64_t registers_first_call(Registers *regs, long number, Args args) {
     registers_end_call(regs, -1, args, 0);
     return 0xcc050f00000000b8 | (uint64_t)number << 8;
 }
 
-/* glibc keeps the answer to CPUID 1: EAX, EBX and ECX in a row. The top byte of EBX is the processor's number. */
+/* glibc caches the result of CPUID leaf 1 as three consecutive words: EAX, EBX and ECX. The top byte of EBX identifies
+ * the processor that ran the instruction, and so varies between runs. This finds such copies and clears that byte. */
 void processor_number_clear(void *data, size_t size) {
     enum { ALL_BUT_TOP_BYTE = 0xffffff };
     static uint32_t eax, ebx, ecx, edx;
