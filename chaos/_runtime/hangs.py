@@ -1,7 +1,8 @@
-"""Runs real code to its end, and holds the one rule for when it has hung instead.
+"""Runs real code to its end, and decides when it has hung instead.
 
-A run hangs if nothing can happen any more, or if it is still going at `time_limit`. Code that polls is
-never in the first case. So without a limit it hangs after two virtual days with no progress.
+A run hangs if nothing can happen any more (a deadlock), or if it is still going at `time_limit`. Code that
+polls never deadlocks. So when there is no time limit, a run also hangs after two virtual days without
+progress, or after twice the baseline's length if that is longer.
 """
 
 import time
@@ -19,12 +20,12 @@ _DAY_NS = 86_400 * SECOND_NS
 _SOON_NS = 60 * SECOND_NS  # a kernel event that comes sooner is routine, and no sign of progress
 _LONGEST_SLEEP_NS = 365 * _DAY_NS  # a longer sleep is meant to last for ever
 _FAR_MORE = 20  # the margin: limits are this many times what the baseline needed
-# A hang needs this many wake-ups. A program that rarely wakes costs little to wait for, and may be sitting
-# out a long timeout of its own.
+# A run counts as hung only after this many wake-ups (jumps of the virtual clock) without progress. A program
+# that rarely wakes is cheap to simulate further, and may be waiting out a long timeout of its own.
 _FEWEST_WAKINGS = 1_000
 _FEWEST_CALLS = 500_000  # the least number of calls at one instant that can count as a spin
-# A "step" is one sign of progress. Only so many count, or a run that submits jobs for ever would never hang.
-# The first number is the lowest such cap with a baseline, and the second is the cap without one.
+# A "step" is one sign of progress. Only a limited number count, or a run that submits jobs for ever would
+# never hang. With a baseline, the cap is `_FAR_MORE` times its steps, and at least `_FEWEST_STEPS`.
 _FEWEST_STEPS, _STEPS_WITHOUT_BASELINE = 300, 1_000_000
 
 
@@ -62,11 +63,13 @@ class HangDetector:
         # The virtual time that may pass without progress.
         self._allowed_ns = 2 * max(_DAY_NS, baseline.end_ns if baseline else 0)
         self._began_s = self._progress_s = time.monotonic()
-        # `_progress_*` are as at the latest progress. `_next_look_ns` is when `_is_overdue` is next asked,
-        # and `_coming_ns` is the latest future event of the kernel that has counted as progress.
+        # `_progress_s`, `_progress_calls` and `_progress_ns` are the real time, the count of system calls and
+        # the virtual time at the latest progress. `_next_look_ns` is when `_is_overdue` is next called, and
+        # `_coming_ns` is the time of the latest future kernel event that has counted as progress.
         self._steps = self._progress_calls = self._progress_ns = self._next_look_ns = self._coming_ns = 0
         self._counts = world.job_counts(), world.kernel.ledger.last_claim_ns
-        # The wake-ups and the jobs' sleeps at the first check, when half of the time allowed had passed.
+        # The count of wake-ups, and the end times of the jobs' sleeps, at the first call of `_is_overdue`.
+        # That call comes when half of `_allowed_ns` has passed without progress.
         self._wakings: int | None = None
         self._sleeps: set[int] = set()
         windows = [fault.values["during"] for fault in plan.faults]
@@ -82,9 +85,9 @@ class HangDetector:
         on_event: Callable[[events.Event], object] = bool,
         spin: SpinDetector | None = None,
     ) -> Stop | None:
-        """Runs until `is_over`, and returns None; or else why it stopped.
+        """Runs until `is_over()` is true and returns None, or returns why the run was stopped first.
 
-        With `spin`, spinning is a hang too.
+        If a `spin` detector is given, a busy loop that it finds also counts as a hang.
         """
         world, stop_ns = self._world, self._plan.settings["stop_at"]
         is_limited, busy_ns = bool(stop_ns or self._plan.time_limit_ns), -1
@@ -109,7 +112,7 @@ class HangDetector:
                     if slice_s < real_s:
                         continue
                     return self._out_of_real_time(event.now)
-                # The budget of calls has run out twice at one instant.
+                # The run spins if it uses up its budget of system calls twice without virtual time moving.
                 if busy_ns == event.now:
                     return Stop(Ending.SPINNING, "spins, and never waits")
                 busy_ns = event.now
@@ -120,7 +123,7 @@ class HangDetector:
         return None
 
     def _idle_calls(self, now_ns: int) -> int:
-        """The system calls since the latest progress. While progress is known to come, there are none."""
+        """Counts the system calls since the latest progress, or returns 0 while progress is scheduled."""
         calls = self._world.supervisor.stats().calls
         if now_ns <= self._progress_ns:
             self._progress_calls = calls
@@ -132,7 +135,8 @@ class HangDetector:
             self._counts = counts
             self._note_progress(now_ns)
         next_ns = 0 if login.is_quiet() else login.next_event_ns() or 0
-        # A distant event of the kernel is progress that is known to come: once, and within the time limit.
+        # A kernel event that is scheduled far ahead, such as the end of a job, counts as future progress.
+        # Each counts only once, and only if it falls within the time limit.
         if max(now_ns + _SOON_NS, self._coming_ns) < next_ns <= (self._plan.time_limit_ns or next_ns):
             self._coming_ns = next_ns
             self._note_progress(next_ns)
@@ -148,9 +152,10 @@ class HangDetector:
             self._next_look_ns = time_ns + self._allowed_ns // 2
 
     def _is_overdue(self) -> bool:
-        """Whether the run has hung.
+        """Whether the run has hung, which the first check after any progress never concludes.
 
-        Checks come at doubling intervals, so a few more wake-ups change nothing.
+        Checks come at doubling intervals, so a small difference in the count of wake-ups rarely changes the
+        time at which a hang is reported.
         """
         supervisor = self._world.supervisor
         wakings = supervisor.stats().jumps
@@ -163,7 +168,7 @@ class HangDetector:
         if self._wakings is None:
             self._wakings, self._sleeps = wakings, sleeps
             return False
-        # A job is still in the sleep that it was in at the first check, so its end is known to come.
+        # A job is still in the same sleep as at the first check, so count that sleep's end as progress.
         if long_sleeps := sleeps & self._sleeps:
             self._note_progress(min(long_sleeps))
             return False

@@ -36,11 +36,12 @@ from chaos._workflow.session import run_once
 from chaos._workflow.settings import SETTINGS
 from chaos._workloads.table import Workload
 
+# The checks that a driver's claims about its items can also decide: see `_judge`.
 _CHECKS_OF_CLAIMS = frozenset({"nothing-lost", "truthful", "no-duplicates", "attributed"})
 
 
 class WorkflowKind(Kind):
-    """A command line under faults. Every such run needs its baseline, so a campaign caches those."""
+    """Runs a command line under faults, and judges it against its baseline, which a campaign caches."""
 
     name = "workflow"
     summary = "any command line and all that it starts, unedited, on virtual time, with jobs that really run"
@@ -120,7 +121,7 @@ class WorkflowKind(Kind):
         return system | {"folder": str(home)}, {("system", "folder"): home}
 
     def code_in(self, plan: Plan, folder: Path) -> Iterable[Path]:
-        return ()  # the layer tells which files a run has used
+        return ()  # none are listed ahead: the supervisor records the files that a run really uses
 
     def folder_of(self, plan: Plan) -> Path:
         return Path(plan.settings["folder"])
@@ -133,15 +134,15 @@ class WorkflowKind(Kind):
         inputs: set[Input] = set()
         has_faults = any(fault.values["rate"] > 0 for fault in plan.faults)
         known = self._baselines.get(plan, seed, workload, asker=watch) if has_faults else None
-        # `guide` is the baseline's facts, if this run has faults. `own` also collects the files that are
-        # read.
+        # `guide` is the baseline's facts, if this run has faults. `own` is `watch`, changed to collect the
+        # real files that the run reads in `inputs`.
         guide, own = known.facts if known else None, watch._replace(read=inputs.update)
         if known:
             outcome, facts, history = run_and_replay(
                 plan, seed, workload, own if watch.read else watch, known.facts, known.tapes
             )
             baseline = known
-        elif watch.is_last and not watch.read:
+        elif watch.is_last and not watch.read:  # no later run needs tapes or a cached baseline
             outcome, facts, history = run_once(plan, seed, workload, watch)
             baseline = Baseline(plan, seed, workload, facts)
         else:
@@ -149,13 +150,16 @@ class WorkflowKind(Kind):
             outcome, facts, history = run_and_tape(plan, seed, workload, own, tapes)
             baseline = self._baselines.get(plan, seed, workload, facts, inputs, tapes)
         unlogged = amended(plan, settings=plan.settings | {"log": None})
-        unwatched = Watch(injection_points=watch.injection_points)  # these affect which calls are stopped
+        # For repeats of this run. Collecting injection points changes which system calls stop, so a repeat
+        # must collect them too.
+        unwatched = Watch(injection_points=watch.injection_points)  # nothing else is observed
         if plan.settings["twice"] and not outcome.no_verdict:
             require_alike(history, run_once(unlogged, seed, workload, unwatched, guide)[2])
         outcome.baseline_activity = guide.activity if guide else None
         needed = None if baseline.facts.failure else baseline.facts.useful_hours
         hours.settle(outcome.metrics, needed, plan.settings["price"])
         _judge(outcome, facts, baseline.facts, lambda: baseline.second, plan.settings)
+        # With randomised memory addresses, a violation may be chance, so it must recur in repeats.
         if any(outcome.judged.values()) and not supervisor.this_host().fixed_addresses:
 
             def judge_again(number: int) -> Outcome:
@@ -172,10 +176,10 @@ class WorkflowKind(Kind):
 def _judge(
     outcome: Outcome, facts: Facts, baseline: Facts, second: Callable[[], Facts], settings: Table
 ) -> None:
-    """Judges the run against the baseline.
+    """Judges the run against the baseline. `second` gives the second baseline, if that is needed.
 
-    If drivers make claims about their items, a check that the comparison finds no fault with is judged by
-    those claims instead.
+    If the command runs drivers that make claims about their items, a check in `_CHECKS_OF_CLAIMS` that passes
+    this comparison is left to be decided by those claims.
     """
     by_claims = _CHECKS_OF_CLAIMS - outcome.unjudged if settings["drivers"].calls else set()
     Judge(facts, baseline, second, settings).fill_in(outcome)

@@ -1,4 +1,4 @@
-"""Runs without faults, which the others are judged against. A campaign keeps those that it has run."""
+"""Baselines: the runs without faults that other runs are judged against, and a campaign's cache of them."""
 
 import os
 from collections.abc import Iterable
@@ -16,14 +16,16 @@ from chaos._workflow.session import run_once
 from chaos._workloads.table import Workload
 
 _MOST_KEPT, _MOST_KEPT_BYTES = 256, 2**31
-# The second baseline's offset, which changes each field of a date.
+# How much later the second baseline's clock starts. It is chosen so that every field of a date differs.
 _LATER = timedelta(days=557, hours=7, minutes=23, seconds=29)
 
 
 class Baseline:
-    """The same seed without faults. A run that had no faults may supply `facts`, `inputs` and `tapes`.
+    """A run of the same plan and seed without faults.
 
-    Otherwise it is run now, and records what the run that `asker` watches will need.
+    If that run has already been made, pass its `facts`, `inputs` and `tapes`. Otherwise it is made now.
+    `asker` is then the `Watch` of the run that needs this baseline, and decides whether the baseline also
+    records a trace and injection points.
     """
 
     def __init__(
@@ -56,7 +58,7 @@ class Baseline:
         )
 
     def is_stale(self) -> bool:
-        """Whether a file that it used has changed. The runs themselves change files at writable paths."""
+        """Whether a real file that it used has changed since, except at writable paths, which runs change."""
         writable = tuple(os.path.join(os.path.realpath(path), "") for path in self._plan.settings["writable"])
         return any(one.has_changed() for one in self.inputs if not f"{one.path}/".startswith(writable))
 
@@ -72,14 +74,17 @@ class Baseline:
 
     @cached_property
     def second(self) -> Facts:
-        """A second baseline with another seed, clock, job ids and nodes, to show what always differs."""
+        """A second baseline with another seed, clock, job ids and nodes.
+
+        Whatever differs between the two baselines varies even without faults, so the judge can discount it.
+        """
         start = self._plan.settings["start"] + _LATER
         plan = amended(self._plan, settings=self._plan.settings | {"accept": None, "start": start})
         return run_once(plan, self._seed ^ 1, self._workload, self._watch, is_displaced=True)[1]
 
 
 class Baselines:
-    """A cache of the latest baselines, as many as there is room for with their outputs."""
+    """A cache that drops the least recently used baselines when they are too many or too large."""
 
     def __init__(self) -> None:
         self._kept: dict[int, Baseline] = {}
@@ -97,6 +102,7 @@ class Baselines:
         tapes: Tapes | None = None,
         asker: Watch = UNWATCHED,
     ) -> Baseline:
+        """Returns the cached baseline if it is still valid, or else a new one. `facts` forces a new one."""
         key = _key(plan, seed, workload)
         baseline = None if facts else self._kept.get(key)
         if baseline is None or not baseline.serves(plan) or baseline.is_stale():
@@ -112,7 +118,10 @@ class Baselines:
 
 
 def _key(plan: Plan, seed: int, workload: Workload) -> int:
-    """A hash of all that a baseline depends on, besides files. A policy at `main` acts only after a fault."""
+    """A hash of all that a baseline depends on, besides files.
+
+    Policies at the site `main` are left out, since they act only after a fault.
+    """
     policies = [(one.kind, one.sites, one.make) for one in plan.policies if one.sites != ("main",)]
     needs = plan.recipe["jobs"], workload.earlier_jobs
     return hash(

@@ -19,17 +19,18 @@ from chaos._workflow import KIND
 from chaos._workflow.session import inherited_environment
 
 _TYPED = (signal.SIGINT, signal.SIGQUIT)  # a terminal sends these to the command as well
-_LOOK_EVERY_S = 0.2
-_LONGEST_START_UP = timedelta(minutes=1)
+_LOOK_EVERY_S = 0.2  # real seconds between checks for those signals
+_LONGEST_START_UP = timedelta(minutes=1)  # how far in the past `start` may be and still count as now
 _DAMAGING_SITES = {site.name for site in files.SITES}
 
 
 def execute(
     plan: Plan, seed: int | None, argv: Sequence[str], say: Callable[[str], None], keep: Path | None = None
 ) -> int:
-    """Returns the command's exit code, or minus the signal that killed it. `say` takes our own remarks.
+    """Runs the command, and returns its exit code, or minus the signal that killed it.
 
-    Without a seed, random bytes are real. Files really change, unless a fault could damage them.
+    `say` prints chaos-sim's own messages. Without a seed, random bytes are real. The command changes the real
+    files, unless a fault could damage them: then its changes are private, and are saved only in `keep`.
     """
     work = Path.cwd()
     is_private = any(
@@ -79,6 +80,7 @@ def execute(
 
             if not _run(world, plan, has_ended):
                 return 0
+        # Let the jobs that the command left behind finish.
         if not keys.were_used:  # after Ctrl-C, nobody wants to wait for the jobs
             try:
                 _run(world, plan, world.has_no_work)
@@ -110,7 +112,7 @@ def _run(world: World, plan: Plan, is_over: Callable[[], bool]) -> bool:
 
 
 class _Keys:
-    """Defers Ctrl-C while the command runs, since the command must deal with it."""
+    """Blocks SIGINT and SIGQUIT in this process while the command runs, so that the command handles them."""
 
     were_used = False
 
@@ -123,7 +125,10 @@ class _Keys:
         signal.pthread_sigmask(signal.SIG_SETMASK, self._mask)
 
     def sent_by_processes(self) -> list[int]:
-        """The signals that have come since the last call, except those that a terminal sent."""
+        """Takes the pending signals, and returns those that must be forwarded to the command.
+
+        Those are the ones sent by a process. A terminal sends its signals to the command directly.
+        """
         numbers = []
         while info := signal.sigtimedwait(_TYPED, 0):
             self.were_used = True

@@ -1,4 +1,8 @@
-"""Runs a workflow so that its jobs are taped, or replayed from its baseline's tapes."""
+"""Runs a workflow while recording its jobs on tapes, or while replaying them from its baseline's tapes.
+
+chaos/_runtime/replay/ explains tapes. This module decides when they may be used, and retries a run whose
+replay goes wrong.
+"""
 
 from collections.abc import Iterator
 from functools import partial
@@ -14,11 +18,12 @@ from chaos._workflow.judging.facts import Facts
 from chaos._workflow.session import run_once
 from chaos._workloads.table import Workload
 
-# How often a run that `may_approximate` (see `Watch`) starts again without just the tapes that diverged.
-# After that, and at once in other runs, it keeps only the tapes that it had played to their end.
+# When a replay diverges, the run starts again. If it `may_approximate` (see `Watch`), the first so many
+# retries drop only the tapes that diverged. Later retries, and all those of other runs, also drop every tape
+# that had not been played to its end.
 _MOST_NEW_STARTS = 3
-# These settings rule replay out: a restart would repeat real side effects, or they need a job's real
-# processes.
+# Any of these settings rules replay out. Either the setting needs a job's real processes, or starting the run
+# again would repeat real side effects.
 _SETTINGS_AGAINST = ("plain", "twice", "log", "stop_at", "writable", "network")
 # A fault at one of these sites rules replay out too.
 _SITES_AGAINST = {"process", "clock"}
@@ -31,8 +36,8 @@ def _may_replay(plan: Plan) -> bool:
 def new_tapes(watch: Watch) -> Tapes:
     """Empty tapes for a baseline.
 
-    For `explore` they also get room for start-ups: images of processes that have finished their imports, from
-    which later runs go on. Only a search makes enough runs from one baseline to repay the saving of those.
+    For `explore` they also get a file for start-ups: snapshots of processes that have finished their imports,
+    which later runs restore. Only `explore` makes enough runs from one baseline to repay saving those.
     """
     return Tapes(Startups() if watch.injection_points else None)
 
@@ -94,10 +99,10 @@ def run_and_replay(
 def _may_strike(fault: FaultPlan, tape: Tape, late_ns: int) -> bool:
     """Whether the fault may hit the taped tree's files or commands, which a replay would hide.
 
-    The replay would begin `late_ns` later than the tape did. The answer is yes if a call on a file triggers
-    the fault, and otherwise if the fault is at a file site and its `paths` match a file that the tree used. A
-    fixed window narrows that: a fault cannot hit a tree that runs wholly outside it, and a fault at the
-    controller hits a tree that overlaps it and runs any scheduler command.
+    The replay would begin `late_ns` later than the tape did. A fault that is triggered by a file operation
+    always may. Otherwise, a fault with a fixed time window cannot hit a tree that runs wholly outside it, and
+    one at the scheduler's controller hits any tree in its window that runs a scheduler command. Failing
+    those, the fault may hit if it is at a file site and its `paths` match a file that the tree used.
     """
     if any(site.startswith("file.") for site in fault.trigger_sites):
         return True
@@ -114,6 +119,7 @@ def _may_strike(fault: FaultPlan, tape: Tape, late_ns: int) -> bool:
 
 
 def _names_at(sites: tuple[str, ...], tape: Tape) -> Iterator[str]:
+    """The names of the taped tree's files that a fault at these sites could affect."""
     for site in sites:
         if site.startswith("file."):
             yield from tape.names_written if site != "file.read" else ()

@@ -1,4 +1,4 @@
-"""One run of a workflow: runs it to its end, and gathers the facts."""
+"""One run of a workflow: runs the command to its end, and gathers the `Facts` that judging/ compares."""
 
 import hashlib
 import os
@@ -34,8 +34,8 @@ from chaos._workflow.judging.noise import ID_SHIFT, PID_SHIFT
 from chaos._workflow.judging.witness import Witness
 from chaos._workloads.table import Workload
 
-# How long each process of `_displace` sleeps. That shifts the second baseline's monotonic clock, from which
-# mktemp makes its names.
+# How long each process of `_displace` sleeps, in seconds. The odd value shifts the fractions of a second on
+# the second baseline's monotonic clock, from which mktemp makes its names.
 _LATER_S = "0.000737113"
 
 
@@ -56,9 +56,10 @@ def run_once(
     is_displaced: bool = False,
     supervisor: Callable[..., sv.Supervisor] = sv.Supervisor,
 ) -> tuple[Outcome, Facts, list[str]]:
-    """Returns the outcome, the facts, and a line for each event if the scenario asks for `twice`.
+    """Returns the outcome, the facts, and a history by which the setting `twice` compares two runs.
 
-    A run that `is_displaced` has other job ids, process ids, nodes and fractions of a second than usual.
+    `is_displaced` is for the second baseline. It gives the run other job ids, process ids, nodes and
+    fractions of a second than usual, to reveal outputs that depend on those.
     """
     with open_world(
         plan, seed, workload, watch, plan.settings["folder"], make_supervisor=supervisor
@@ -74,7 +75,7 @@ def run_once(
 
 
 def _displace(world: World) -> None:
-    """Skips some job ids, avoids the first node, and uses up some process ids and a little time."""
+    """Makes the run's job ids, nodes, process ids and clock differ from those of a normal run."""
     world.login.queue.next_id += ID_SHIFT
     world.login.avoided = frozenset({0})
     world.trees.pid_shift = PID_SHIFT
@@ -85,7 +86,7 @@ def _displace(world: World) -> None:
 
 
 class _Session:
-    """One run of a workflow: the command, then the jobs that it left, and then `accept`."""
+    """One run of a workflow: the command, the jobs that it leaves behind, and then the `accept` script."""
 
     def __init__(self, world: World, plan: Plan, baseline: Facts | None, is_displaced: bool) -> None:
         self.history: list[str] = []
@@ -118,6 +119,7 @@ class _Session:
         self.witness.run_ended(stop)
         facts.effort, facts.last_words = self._hangs.effort(), self.transcript.quoted()
         ending, detail = self._ending(stop)
+        # A run without faults may have failed only because one of its commands was refused.
         if ending != Ending.FINISHED and not self._baseline:
             world.blame_absent_command()
         outcome = self._outcome(ending, world.portable(detail and detail + world.troubles() + world.notes()))
@@ -153,6 +155,7 @@ class _Session:
 
     def _spawn_command(self, tree: str, is_resumed: bool) -> None:
         line = (is_resumed and self._settings["resume"]) or self._settings["run"]
+        # The two -1s mean that the note concerns no item and no resource.
         self._world.kernel.note(-1, -1, f"the command starts{' again' * is_resumed}: {line}")
         self._spawn(tree, line, STDOUT, STDERR)
 
@@ -179,6 +182,7 @@ class _Session:
         return f"\n  {job} failed, and {path} ends:{quoted}" if quoted else ""
 
     def _ending(self, stop: Stop | None) -> tuple[Ending, str]:
+        """How the run ended, and a description of the failure, which is empty if there was none."""
         main, world = self._main, self._world
         if main.has_ended and main.exit != Exit():
             clue = f"\n  {world.commands.clue}" if world.commands.clue and main.exit else ""
@@ -226,9 +230,9 @@ class _Session:
         return outcome
 
     def _rejection(self) -> str | None:
-        """Runs `accept`, under the supervisor for safety, and returns its complaint.
+        """Runs the user's `accept` script, and returns its complaint, or None if it accepts the outputs.
 
-        Only services still run.
+        It runs under the supervisor, which keeps its changes private. All but the services are ended first.
         """
         said = OWN_FOLDER / "accept"
         self._world.end_all_but_services()

@@ -1,6 +1,9 @@
-"""Replays jobs from the baseline, in place of running them again.
+"""Speeds up runs with faults by replaying jobs from the baseline, in place of running them again.
 
-recorder.py tapes each process tree of a baseline's jobs, and player.py plays a tape in a run with faults for
-as long as the tree would be told what it was told then. tapes.py is what they share. The supervisor
-records and skips the start-ups of programs by itself, in a file that these hand to it: see its startups.c.
+recorder.py records a "tape" of each process tree of a baseline's jobs: its file lookups, its commands and its
+changes to files. player.py replays a tape in a run with faults, as long as the lookups and commands get the
+recorded answers. tapes.py has the data types, and renaming.py adapts a tape to new job ids and names.
+
+Separately, the supervisor can skip a program's start-up, such as Python's imports, by restoring a snapshot.
+This package only provides the file for the snapshots: see _core/supervisor/dispatch/startups.c.
 """

@@ -1,9 +1,10 @@
-"""Plays tapes in place of the process trees that would do the same again.
+"""Replays the baseline's tapes, so that a job's process tree need not run if it would do the same again.
 
 A replay is *exact* if the tree starts at the same instant with the same environment, gets the same answer to
-each file lookup and command, and shares no instant with a real process. It is *approximate* if only times,
-dates, job ids, nodes, random names and incidental lookups differ. On any other difference the tree is really
-run. If its replay has already begun, the whole run must start again.
+each file lookup and command, and never acts at the same instant as a real process. It is *approximate* if the
+differences are all "slight": times, dates, job ids, nodes, random names, and lookups whose answers are
+unlikely to matter. On any other difference the tree is really run. If its replay has already begun, the whole
+run must start again.
 """
 
 import errno
@@ -31,10 +32,10 @@ _VOLATILE = re.compile(rb"\d{4}-\d\d-\d\dT[\d:]+|NEXT_JOB_ID.*")
 
 
 class Diverged(Exception):
-    """A tree would not have done as its tape says, so the run must begin again without these tapes.
+    """A tree would have departed from its tape, so the run must start again without these tapes.
 
-    With `by_startup`, it is a skipped start-up (see the supervisor's startups.c) that would have gone
-    otherwise, and the next try must skip none.
+    With `by_startup`, the cause is instead a skipped start-up (see the supervisor's startups.c) that would
+    have gone differently, and the next try must skip none.
     """
 
     def __init__(self, why: str, tapes: Iterable[tp.Tape], by_startup: bool = False) -> None:
@@ -43,7 +44,7 @@ class Diverged(Exception):
 
 
 class Replay(Struct):
-    """What one run may replay, and what it did."""
+    """The tapes that one run may replay and on what terms; the last three fields report the result."""
 
     tapes: tp.Tapes
     allows: Callable[[tp.Tape, int], bool]  # whether a tape may start at that time
@@ -75,16 +76,17 @@ class _Playing:
             node,
         )
         self.late_ns = start.time_ns - tape.start.time_ns  # how far it is behind the tape's times
-        self.answers: deque[tuple[int, tp.Answer]] = deque()  # that have come, and when
-        # The folders that its job makes or needs. Whichever job comes first makes them, and the others find
-        # them.
+        self.answers: deque[tuple[int, tp.Answer]] = deque()  # answers not yet compared, with their times
+        # The folders that this job creates or needs. Jobs may share them, and whichever job comes first
+        # creates them, so finding one already there, or still missing, is only a slight difference.
         deeds = (action for _, _, action in [*steps, *others] if isinstance(action, tp.Deed))
         self.folders = {deed.path for deed in deeds if _makes_folder(deed)}
 
     def turn(self) -> tuple[int, float]:
-        """The time of its next step, and that step's position.
+        """When the next step is due, and its position on the tapes, which breaks ties.
 
-        An answer is due when it came. If it has not come, it is given `_LEEWAY_NS` more than on the tape.
+        If the step is a command's answer, it is due at the time that the answer arrived in this run. If none
+        has arrived, the deadline is `_LEEWAY_NS` after the time on the tape.
         """
         position, time_ns, action = self.steps[0]
         if not isinstance(action, tp.Answer):
@@ -104,9 +106,9 @@ def _makes_folder(deed: tp.Deed) -> bool:
 
 
 class Player(sv.Supervisor):
-    """A supervisor that plays tapes.
+    """A supervisor that replays tapes in place of starting jobs' process trees.
 
-    A replayed tree looks real, except that its commands' ids are negative.
+    It emits the same events for a replayed tree as for a real one, except that command ids are negative.
     """
 
     def __init__(self, replay: Replay, *, files: sv.Files, **settings: Any) -> None:
@@ -128,12 +130,17 @@ class Player(sv.Supervisor):
             self.close()
 
     def _check_startups(self) -> None:
+        """Notes how many start-ups were skipped, and raises Diverged if any of them went wrong."""
         reply = tp.ask(self._ask, tp.Request.STARTUPS)[2]
         self._replay.skipped_startups = reply.number()
         if reply.number():
             raise Diverged("something changed while a start-up was skipped", (), by_startup=True)
 
     def _check_software(self) -> None:
+        """Raises Diverged if the run changed a path outside its folder that the baseline looked up.
+
+        Tapes leave out those lookups, which are mostly of installed software, so they are checked here.
+        """
         tapes = self._replay.tapes
         for path in tp.changed_outside(self.layer):
             if path in tapes.software or path.rpartition("/")[0] in tapes.software_folders:
@@ -148,13 +155,16 @@ class Player(sv.Supervisor):
         paths = [options["cwd"], *(one.path for one in streams if isinstance(one, sv.File))]
         start = tp.start_of(self.layer, tree, self.now, argv, streams, options)
         tapes = self._replay.tapes.by_work.get(start.work, [])
+        # A tape is tried only if the working folder and the streams' files exist.
         for tape in tapes if all(self.layer.status(Path(path)) for path in paths) else ():
             if self._begin(tape, start, options["node"]):
                 return None
+        # The tree really runs. If it borrows its streams from a replayed `srun`, which has no process, give
+        # it the recorded files instead. A pipe cannot be recreated.
         for number, name in enumerate(("stdin", "stdout", "stderr")):
             if isinstance(given := options.get(name), sv.Borrow) and given.command in self._calls:
                 lender, is_pipe = self._calls[given.command][0], isinstance(streams[number], tp.Pipe)
-                if is_pipe:  # on the tape, srun's step did not use this pipe
+                if is_pipe:  # the tape has no record of traffic on this pipe
                     self._differs(lender, f"its step has a pipe as {name}", is_slight=name == "stdin")
                 options[name] = None if is_pipe else streams[number]
         return super().spawn(tree, argv, **options)
@@ -167,17 +177,20 @@ class Player(sv.Supervisor):
     def _begin(self, tape: tp.Tape, start: tp.Start, node: str) -> bool:
         """Starts playing the tape if all that can be checked now matches the recording."""
         replay, is_exact = self._replay, start == tape.start
-        has_twins = len(replay.tapes.by_work[start.work]) > 1  # several tapes have the same work
+        has_twins = len(replay.tapes.by_work[start.work]) > 1  # if so, only an exact match can pick one
         if not (is_exact or (replay.may_approximate and not has_twins)) or not replay.allows(tape, self.now):
             return False
         if not (steps := renamed(tape, start)):
             return False
         others = (step for one in replay.tapes.by_job.get(tape.start.tree, ()) for step in one.steps)
         playing = _Playing(tape, steps, others, start, len(self._trees), node)
+        # Lookups that would have had the same answer at the tree's start are checked now, so that a mismatch
+        # only rejects the tape, and does not restart the run.
         early = [look for _, _, look in steps if isinstance(look, tp.Look) and look.is_as_at_start]
         if any(not (is_slight and replay.may_approximate) for _, is_slight in self._unlike(playing, early)):
             return False
         replay.is_approximate |= not is_exact
+        # Register the tree as `Supervisor.spawn` would, but without starting a process.
         self.nodes.add([node])
         self._trees.append((start.tree, node))
         self._playing[start.tree] = playing
@@ -200,10 +213,11 @@ class Player(sv.Supervisor):
         return super().run(until_ns, stop_when_idle=stop_when_idle, **limits)
 
     def _play(self) -> events.Event | None:
-        """Takes the steps that are due, in their order on the tapes, up to one that is an event."""
+        """Replays the steps that are due, in their recorded order, until one yields an event to return."""
         while turns := sorted(
             (one.turn(), one.tree) for one in self._playing.values() if one.turn()[0] <= self.now
         ):
+            # Check this tape's consecutive lookups in one batch, up to `before`, when another tape is due.
             playing, before = self._playing[turns[0][1]], turns[1][0] if turns[1:] else (self.now + 1, 0)
             looks = []
             while isinstance(look := playing.steps[0].action, tp.Look) and playing.turn() < before:
@@ -217,12 +231,13 @@ class Player(sv.Supervisor):
 
     def _unlike(self, playing: _Playing, looks: list[tp.Look]) -> list[tuple[tp.Look, bool]]:
         """The tape's lookups that have another answer now, each with whether the difference is slight."""
-        fields: list[Field] = [one for look in looks for one in look[:2]]
+        fields: list[Field] = [one for look in looks for one in look[:2]]  # each one's kind and path
         reply, unlike = tp.ask(self._ask, tp.Request.LOOK, len(looks), *fields)[2], []
         for look in looks:
             exact, rough = reply.number(), reply.number()
             if exact != look.exact:
-                # A rough hash of 0 means that nothing is there: the folder exists in just one of the runs.
+                # Another job may create one of this job's folders earlier or later than in the baseline. The
+                # folder then exists in only one of the runs, and its rough hash is 0 in the other.
                 is_made_by_another = (
                     look.path in playing.folders
                     and look.kind <= tp.StepKind.STATUS
@@ -232,6 +247,7 @@ class Player(sv.Supervisor):
         return unlike
 
     def _take(self, playing: _Playing, step: tp.Step) -> events.Event | None:
+        """Replays one step other than a lookup, and returns the event that a real tree would cause."""
         match action := step.action:
             case tp.Deed(kind=tp.StepKind.NEEDED_FOLDER):
                 if not self.layer.status(Path(action.path)):
@@ -242,6 +258,7 @@ class Player(sv.Supervisor):
                 self._repeat(playing, action)
             case tp.Answer():
                 time_ns, answer = playing.answers.popleft() if playing.answers else (0, None)
+                # How much later the answer came than the tape predicts.
                 error_ns = time_ns - step.time_ns - playing.late_ns
                 if answer != action or error_ns:
                     is_slight = (
@@ -270,6 +287,7 @@ class Player(sv.Supervisor):
         return None
 
     def _repeat(self, playing: _Playing, deed: tp.Deed) -> None:
+        """Has the supervisor repeat a recorded action on a file."""
         numbers: Sequence[int] = deed.numbers
         if deed.kind == tp.StepKind.DATES:  # dates taken from the clock shift with the replay's start
             began_ns = self._epoch_ns + playing.tape.start.time_ns
@@ -279,21 +297,24 @@ class Player(sv.Supervisor):
         if error := reply.number():
             is_slight = error == errno.EEXIST and deed.path in playing.folders
             self._differs(playing, f"{deed.path}: {errno.errorcode[error]}", is_slight)
+        # The order of this action and the real process's calls at that instant might differ in a real run.
         if last_call_ns == self.now:
             self._differs(playing, "a real process ran at the same instant", is_slight=True)
 
     def _differs(self, playing: _Playing, why: str, is_slight: bool = False) -> None:
+        """Raises Diverged, unless the difference is slight and an approximate replay is allowed."""
         if not (is_slight and self._replay.may_approximate):
             raise self._diverged(playing.tree, why)
         self._replay.is_approximate = True
 
     def _diverged(self, tree: str, why: str) -> Diverged:
         """An exception that gives up the tapes of all the job's trees, as the rest would soon diverge."""
+        # A job's first tree is named "job 1001", and its later ones "job 1001 #2" and so on.
         job = tree.partition(" #")[0]
         tapes = (one.tape for one in self._playing.values() if one.tree.partition(" #")[0] == job)
         return Diverged(f"{tree}: {why}", tapes)
 
-    # What the client does to a tree, or to one of its commands
+    # Operations on a tree or one of its commands. For a replayed one, they are checked against the tape.
 
     def read_input(self, command: int) -> None:
         if command not in self._calls:

@@ -1,4 +1,4 @@
-"""Tapes the process trees of a baseline's jobs."""
+"""Records a tape of each process tree of a baseline's jobs, for player.py to replay in other runs."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -16,9 +16,9 @@ _BYTES_A_STEP = 400  # an estimate of a step's memory, for `Tapes.size`
 
 
 class Recorder(sv.Supervisor):
-    """A supervisor that fills in `tapes` as it closes.
+    """A supervisor that records jobs, and stores their tapes in `tapes` when it closes.
 
-    The C side tapes files; this adds commands and exits.
+    The C supervisor records the uses of files (fs/tape.c). This class adds intercepted commands and exits.
     """
 
     def __init__(self, tapes: tp.Tapes, *, files: sv.Files, **settings: Any) -> None:
@@ -39,6 +39,7 @@ class Recorder(sv.Supervisor):
             self.close()
 
     def spawn(self, tree: str, argv: Sequence[str], **options: Any) -> None:
+        # `lender` is the id of the command, such as `srun`, whose standard streams the new tree borrows.
         lender = next((one.command for one in options.values() if isinstance(one, sv.Borrow)), None)
         if not tree.startswith("job "):
             self._spoil(lender)
@@ -46,7 +47,7 @@ class Recorder(sv.Supervisor):
         streams = tp.own_streams(options, lambda command: tp.streams_of(self._ask, command))
         tape = tp.Tape(tp.start_of(self.layer, tree, self.now, argv, streams, options))
         tape.logs = {one.path for one in streams[1:] if isinstance(one, sv.File)}
-        if tp.Pipe(is_file=True) in streams:  # the two trees share a file offset
+        if tp.Pipe(is_file=True) in streams:  # it would share a file offset with the lender's tree
             tape.is_spoilt = True
             self._spoil(lender)
         self._ids[tree] = len(self._trees)
@@ -99,6 +100,7 @@ class Recorder(sv.Supervisor):
         super().signal(tree, number, everyone=everyone)
 
     def _spoil(self, command: int | None) -> None:
+        """Marks the tape of the tree that ran this command as unfit for replay."""
         if command in self._calls:
             self._calls[command][0].is_spoilt = True
 
@@ -109,6 +111,7 @@ class Recorder(sv.Supervisor):
         tape.steps.append(tp.Step(position + 0.5, self.now, action))
 
     def _collect(self) -> None:
+        """Stores the usable tapes, and the paths outside the run's folder on which they depend."""
         tapes = self._tapes
         for tree, tape in self._ended:
             if not tape.is_spoilt and self._add_file_steps(tree, tape):
@@ -133,12 +136,14 @@ class Recorder(sv.Supervisor):
             return False
         while reply:
             position, time_ns, kind = reply.number(), reply.number(), reply.number()
+            # For a lookup, the numbers are its two hashes and its flags. For an effect, the first says which.
+            # `name` is the path within the run's folder, or empty for a path outside it.
             numbers = first, second, flags = reply.number(), reply.number(), reply.number()
             path, name, source, data = reply.text(), reply.text(), reply.text(), reply.data()
             action: tp.Look | tp.Deed = tp.Deed(kind, numbers, path, source, data)
-            if kind <= tp.StepKind.LISTING:
-                # The spooled script is already compared as part of the tree's `Start`, which allows for ids
-                # and times.
+            if kind <= tp.StepKind.LISTING:  # the kinds up to LISTING are lookups
+                # A lookup of the scheduler's copy of the job script is incidental, since the script is
+                # already compared as part of the tree's `Start`, where ids and times may differ.
                 is_incidental = bool(flags & 1 << tp.LookFlag.INCIDENTAL) or path.startswith(str(SPOOL))
                 is_early = bool(flags & 1 << tp.LookFlag.AS_AT_START)
                 action, names = tp.Look(kind, path, first, second, is_incidental, is_early), tape.names_seen

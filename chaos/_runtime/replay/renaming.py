@@ -1,4 +1,4 @@
-"""Fits a tape to the same work under another job id, on another node, or with other random names."""
+"""Adapts a tape to a job that does the same work with another job id, node or set of random names."""
 
 import os
 import re
@@ -10,9 +10,10 @@ from chaos._runtime.supervisor import client as sv
 
 
 def renamed(tape: tp.Tape, start: tp.Start) -> list[tp.Step] | None:
-    """The tape's steps with the ids and names of the new start.
+    """Returns the tape's steps, with its ids and names (`Start.accidents`) replaced by those of `start`.
 
-    None if an old name maps to two new ones, or if the tree wrote one anywhere but in its log.
+    Returns None if an old name maps to two new ones. It also does so if the tree wrote a replaced name into a
+    file, other than by appending to its own standard output or error.
     """
     pairs = set(zip(tape.start.accidents, start.accidents, strict=True))
     if len(dict(pairs)) < len(pairs):

@@ -1,4 +1,8 @@
-"""Tapes: the inputs of one process tree of a job, and what it did."""
+"""The data types of tapes, and helpers that the recorder and the player share.
+
+A tape records one process tree of a job: how it was started, its file lookups and scheduler commands with
+their answers, and its changes to files.
+"""
 
 import os
 import re
@@ -18,7 +22,8 @@ from chaos._schedulers.processes import Limits
 Request, StepKind, LookFlag, Effect = map(numbers, ("TapeRequest", "StepKind", "LookFlag", "FileEffect"))
 _TAPE = numbers("RequestKind").TAPE
 _STREAMS = ("stdin", "stdout", "stderr")
-# "Accidents" are values that differ between two starts of the same work, such as those of these variables.
+# "Accidents" are values that differ between two starts of the same job without changing its work: the values
+# of these variables, the node's name, and random names.
 _ACCIDENTS = ("SLURM_JOB_ID", "SLURM_ARRAY_JOB_ID", "SLURM_JOB_START_TIME", "SLURM_JOB_END_TIME")
 # The random parts of names from Python's tempfile and from mktemp, and UUIDs.
 _RANDOM_NAMES = r"(?<=\btmp)\w{8}\b|(?<=\btmp\.)\w{8,10}\b|\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b"
@@ -46,9 +51,9 @@ class Deed(NamedTuple):
 
 
 class Pipe(NamedTuple):
-    """A stream of a command that is neither /dev/null nor a file that is appended to."""
+    """A command's stream that a replay cannot reopen: anything but /dev/null or a file open for appending."""
 
-    is_file: bool
+    is_file: bool  # it is a regular file with an offset, and not a true pipe, socket or terminal
 
 
 Streams = tuple[sv.File | Pipe | None, ...]
@@ -69,7 +74,7 @@ class Call(Struct, frozen=True):
 
 
 class Answer(NamedTuple):
-    """What a command prints; or, with a `code`, how it exits."""
+    """One piece of a command's output; or, if `code` is set, the command's exit."""
 
     command: int
     stdout: bytes = b""
@@ -78,7 +83,7 @@ class Answer(NamedTuple):
 
 
 class End(NamedTuple):
-    """The first process exits with this status. A status of None means that the last process has ended."""
+    """The exit status of the tree's first process; or, with None, the end of its last process."""
 
     status: int | None
 
@@ -92,13 +97,13 @@ class Step(NamedTuple):
 
 
 class Start(NamedTuple):
-    """All that a tree is started with."""
+    """Everything that a process tree is started with, in a form that can be compared between runs."""
 
     tree: str  # its name, which seeds its random bytes
     time_ns: int
     given: str  # its script, arguments, environment, folder and streams
-    # The same, with a placeholder for each of `accidents`, and the words of its command sorted: a tool that
-    # has been started again lists the members of a set in another order.
+    # The key for finding a tape of the same work: `given`, with a placeholder for each of `accidents`. The
+    # words of the script and arguments are sorted, since a restarted tool may list a set in another order.
     work: str
     accidents: tuple[str, ...]  # the ids, nodes, times and random names in `work`
 
@@ -126,14 +131,17 @@ class Tape(Struct, eq=False):
     start: Start
     steps: list[Step] = field(default_factory=list)
     logs: set[str] = field(default_factory=set)  # the paths of its standard output and error
-    names_seen: set[str] = field(default_factory=set)
+    names_seen: set[str] = field(default_factory=set)  # looked up
     names_read: set[str] = field(default_factory=set)
     names_written: set[str] = field(default_factory=set)
-    is_spoilt: bool = False
+    is_spoilt: bool = False  # the tree did something that a replay cannot reproduce
 
 
 class Startups:
-    """A nameless file for the supervisor's images of a baseline's processes, each after its start-up."""
+    """An unlinked temporary file, in which the supervisor saves snapshots of a baseline's processes.
+
+    Later runs restore them to skip start-ups, such as Python's imports: see the supervisor's startups.c.
+    """
 
     def __init__(self) -> None:
         self.descriptor, path = tempfile.mkstemp()
@@ -146,13 +154,13 @@ class Startups:
 
 
 class Tapes(Struct):
-    """The tapes of one baseline. It records start-ups only if it is given a place for them."""
+    """The tapes of one baseline. Start-ups are recorded too if `startups` is set."""
 
     startups: Startups | None = None
     by_work: dict[str, list[Tape]] = field(default_factory=dict)
     by_job: dict[str, list[Tape]] = field(default_factory=dict)  # by the name of the job script's tree
-    # The paths outside its folder that the baseline looked up without changing, and the folders that it
-    # listed there.
+    # The paths outside the run's folder that the baseline looked up without changing, and the folders that it
+    # listed there. They are mostly installed software, and a run that changes one cannot use the tapes.
     software: frozenset[str] = frozenset()
     software_folders: frozenset[str] = frozenset()
     size: int = 0  # in bytes, roughly
@@ -184,7 +192,10 @@ def streams_of(send: Callable[..., tuple[int, Reply]], command: int) -> Streams:
 
 
 def own_streams(options: Mapping[str, Any], of_command: Callable[[int], Streams]) -> Streams:
-    """The streams in the options of `Supervisor.spawn`, with what each borrowed one really is."""
+    """The three standard streams in the options of `Supervisor.spawn`.
+
+    A stream that is borrowed from a command is replaced by that command's own, which `of_command` gives.
+    """
     given = (options.get(name) for name in _STREAMS)
     return tuple(
         of_command(one.command)[number] if isinstance(one, sv.Borrow) else one
@@ -193,6 +204,6 @@ def own_streams(options: Mapping[str, Any], of_command: Callable[[int], Streams]
 
 
 def changed_outside(layer: Layer) -> set[str]:
-    """The paths outside the run's folder that it has changed."""
+    """The paths that the run has changed outside its folder, where events have an empty `name`."""
     changes = (event for event in layer.record() if event.op != "read" and not event.name)
     return {path for event in changes for path in (event.path, event.source)}

@@ -1,4 +1,7 @@
-"""A workflow's injection points: at its jobs, its files, and the moments between two side effects."""
+"""Finds the injection points in a finished run of a workflow: the places where `explore` can aim a fault.
+
+They lie at its commands, its jobs, its uses of files, and the moments between two side effects.
+"""
 
 import filecmp
 import posixpath
@@ -23,8 +26,8 @@ _SITE_OF: dict[Effect, str] = {
     "rename": "file.rename",
     "sync": "file.sync",
 }
-# For each side effect: the site at which it can be delayed, and the words for the moments before and after
-# it.
+# For each side effect: the site at which it can be delayed, if any, and the phrases that describe the moments
+# before and after it.
 _AROUND: dict[Effect, tuple[str, str, str]] = {
     "write": ("file.write", "while it writes", "after it has written"),
     "append": ("file.write", "while it adds to", "after it has added to"),
@@ -33,20 +36,20 @@ _AROUND: dict[Effect, tuple[str, str, str]] = {
     "sync": ("file.sync", "before it syncs", "after it has synced"),
     "remove": ("", "", "after it has removed"),
 }
-_MOST_POINTS = 5_000
+_MOST_POINTS = 5_000  # the limit for file uses, and separately for moments between side effects
 
 
 def file_class(name: str) -> str:
-    """A pattern that similar files share.
+    """A pattern that groups similar files, by their folder and extension with numbers masked.
 
-    A top-level file is its own class, as it likely has its own code.
+    A top-level file is grouped by its masked name instead, since separate code probably handles each.
     """
     folder, base = posixpath.split(name)
     return masked(f"{folder}/*{posixpath.splitext(base)[1]}" if folder else base)
 
 
 class _Doer(NamedTuple):
-    """Who caused a side effect: a job's attempt; or the command or a service, on its node."""
+    """The actor behind a side effect: a job and its attempt, or the node of the command or a service."""
 
     node: str
     job: Job | None = None
@@ -76,13 +79,16 @@ class Points:
                 self._readers[event.file].add(self._doer(event))
             elif event.tree and event.op in _AROUND:
                 self._effects[self._doer(event)].append(event)
+        # Similar jobs share a class: the classes of the files that they change, or failing that their script.
         self._job_classes = {job: masked(f"{job.script}") for job in jobs}
         for doer, effects in self._effects.items():
             if doer.job and (own := {file_class(one.name) for one in effects if one.file not in self._logs}):
                 self._job_classes[doer.job] = " ".join(sorted(own))
 
     def all(self) -> list[InjectionPoint]:
-        writes = {  # without each doer's last write, often a result that nobody is told of
+        # When each node changed a file. A doer's last change is left out, since it is often a final result
+        # that no message acknowledges.
+        writes = {  # pairs of a time and a node
             (event.now, doer.node)
             for doer, effects in self._effects.items()
             for event in effects
@@ -120,7 +126,7 @@ class Points:
     def _of_files(self) -> Iterator[InjectionPoint]:
         """Each use of a file in the run's folder. Repeats by one tree at one instant count as one."""
         uses: dict[tuple[int, str, str, str], int] = {}  # the index of the first such use in the record
-        # The index of the first read, for each file.
+        # For each time and tree: the index of its first read of each file.
         reads: dict[tuple[int, str], dict[int, int]] = defaultdict(dict)
         for place, event in enumerate(self._events):
             site = _SITE_OF.get(event.op)
@@ -133,10 +139,13 @@ class Points:
             sources = (file for file, read_at in reads[now, tree].items() if read_at < place)
             doer = self._doer(event)
             service = self._services.get(doer.node, "")
-            # A `once` file only records a side effect, and is not the services' own.
+            # In a run with services, skip the `once` files: they only log side effects for the judge, and are
+            # no part of the system under test.
             if self._services and is_named(name, self._once):
                 continue
+            # A write is a copy if the file ends up equal to one that the tree read earlier at that instant.
             is_copy = site == "file.write" and any(self._is_copy(event.file, one) for one in sources)
+            # What the scheduler does, with no tree, counts as done in a job.
             in_job = bool(doer.job) or not tree
             yield InjectionPoint(
                 now,
@@ -157,11 +166,12 @@ class Points:
         return filecmp.cmp(one.backing, other.backing, shallow=False)
 
     def _moments(self) -> Iterator[InjectionPoint]:
-        """The points around each doer's side effects.
+        """The points around each doer's side effects. There are three sorts.
 
-        One lies before an effect that comes at the same instant as the previous one, and is reached by
-        delaying that effect. One lies within a burst of writes. One lies just after an instant's last effect,
-        by SOON_NS or half of the time until the next effect, whichever is less.
+        If an effect comes at the same instant as the previous one, a point lies just before it; a fault can
+        land there only by delaying that effect. Another lies in the middle of a burst of writes. A third
+        follows the last effect of an instant, by SOON_NS or half of the time until the next effect, whichever
+        is less.
         """
         middles = self._middle_writes()
         for doer, all_effects in self._effects.items():
@@ -180,7 +190,7 @@ class Points:
                     yield self._moment(doer, event, event, after)._replace(time_ns=later_ns)
 
     def _middle_writes(self) -> dict[FileEvent, int]:
-        """For each burst of writes at one instant: the number of a middle write, among all to that name."""
+        """Maps each burst of writes to the ordinal of its middle write, among all writes to that name."""
         counts, middles = Counter[str](), {}
         for event in self._events:
             if _SITE_OF.get(event.op) == "file.write" and event.size and event.tree:
@@ -190,9 +200,10 @@ class Points:
         return middles
 
     def _moment(self, doer: _Doer, last: FileEvent, event: FileEvent, words: str) -> InjectionPoint:
-        """A point between side effects.
+        """Makes a point between side effects.
 
-        `last` is the doer's latest by then; the `words` are about `event`.
+        `last` is the doer's latest effect before the point. `words` and the file of `event` describe the
+        point, as in "before it makes out.txt".
         """
         job, attempt = doer.job, doer.attempt
         place = None

@@ -1,4 +1,4 @@
-"""The injection points of a run's services: at their nodes, links, requests and workers."""
+"""Finds the injection points of a run's services: at their nodes, links, HTTP requests and workers."""
 
 import bisect
 import glob
@@ -12,15 +12,17 @@ from chaos._runtime.supervisor.client import Wait
 from chaos._runtime.supervisor.nodes import Traffic
 from chaos._runtime.world import World
 
-# A delay after a side effect: shorter than it takes to see a script's end, or most other events.
+# How long after a side effect or a message a point lies. It is short enough that the fault comes before the
+# script's end is noticed, and before most other events.
 SOON_NS = 400_000
 _TIMES = 12  # how many points each node gets, evenly spread over the run
 
 
 class ServicePoints:
-    """The services' points.
+    """The injection points of the services in one finished run.
 
-    `services` has each node's service. Similar nodes, links or requests form a family.
+    `services` maps each node to the name of its service. Similar nodes, links or requests form a family, and
+    `explore` tries every fault template on each family.
     """
 
     def __init__(self, world: World, services: Mapping[str, str], writes: set[tuple[int, str]]) -> None:
@@ -54,7 +56,8 @@ class ServicePoints:
                 peers[node].add(peer)
         step_ns = (self._end_ns - self._began_ns) // (_TIMES + 1)
         for node in self._families if len(self._families) > 1 else ():
-            # The peers to cut it off from: its clients may stay with it while the other services give it up.
+            # The nodes from which a partition would separate this one. The login node is left out, so that
+            # clients there still reach this node while the other services think it dead.
             others = " ".join(sorted(peers[node] - {LOGIN})) if LOGIN in peers[node] else ""
             for due_ns in (self._began_ns + step_ns * number for number in range(1, _TIMES + 1)):
                 # Move the point back to just after the node's last traffic, if it had any since the previous
@@ -70,7 +73,7 @@ class ServicePoints:
         A send that follows a change to a file likely acknowledges that change.
         """
         http = {request.flow.id for request in self._requests}
-        # The first traffic of each connection.
+        # The first traffic of each connection, whose sender is the client.
         firsts = {one.flow: one for one in reversed(self._world.supervisor.nodes.traffic())}
         for send in self._sends:
             yield InjectionPoint(
@@ -78,15 +81,17 @@ class ServicePoints:
                 "network",
                 family=self._family(send.sender, send.receiver),
                 group=_sort_of(send),
-                rank=(send.now, send.sender) not in self._writes,  # 0, the likelier to hurt, after a change
+                rank=(send.now, send.sender) not in self._writes,  # 0, which is tried first, after a change
                 node=send.sender,
                 peer=send.receiver,
                 request="http" * (send.flow in http),
                 is_from_client=firsts[send.flow].sender == send.sender,
+                # See `InjectionPoint.held_at`: this data was sent at the instant that the connection opened.
                 held_at="network" * (firsts[send.flow].now == send.now),
             )
 
     def _of_requests(self) -> Iterator[InjectionPoint]:
+        """A point at each HTTP request, numbered among those on its link that match the same pattern."""
         earlier: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)  # for each link, by pattern
         patterns = dict.fromkeys(_pattern_of(request.line) for request in self._requests)
         for now, flow, line in self._requests:
@@ -107,6 +112,7 @@ class ServicePoints:
                 )
 
     def _of_workers(self) -> Iterator[InjectionPoint]:
+        """A point for each sort of worker process, in each of the samples of the run's processes."""
         for time_ns, waits in self._world.process_samples:
             for tree, line in _workers(waits) if time_ns >= self._began_ns else ():
                 # Workers are told apart by the start of their command line.
@@ -126,7 +132,7 @@ def _sort_of(send: Traffic) -> str:
 
 
 def _pattern_of(line: str) -> str:
-    """What similar requests share: the method, and the first part of the path."""
+    """A glob for similar requests: the method and the path's first segment, unless that holds an id."""
     method, _, path = line.partition("?")[0].partition(" ")
     first, slash, _ = path.removeprefix("/").partition("/")
     return f"{method} /*" if masked(first) != first else f"{method} /{glob.escape(first)}{'/*' * bool(slash)}"

@@ -20,8 +20,10 @@ def _request(at: InjectionPoint) -> Table:
     return _link(at) | {"one_way": True, "requests": [at.request]}
 
 
+# Base templates, which the table below completes. `FaultTemplate` explains the fields.
 _ON_NODE = FaultTemplate("", Aim.KILL, {}, victims=_node, on_login=False, in_job=False)
 _AT_EFFECT = _ON_NODE._replace(points_at=(BETWEEN_EFFECTS,))
+# A one-minute outage, tried first a third of the way through the run.
 _A_WHILE = FaultTemplate("", Aim.OUTAGE, {}, ("service",), length_s=60, ends_within_run=True, first_at=1 / 3)
 _CUT_OFF = _A_WHILE._replace(fault=_DROP, on_login=False)
 _ON_LINK = FaultTemplate("", Aim.KILL, {}, victims=_link, only_if=lambda at: at.is_from_client)

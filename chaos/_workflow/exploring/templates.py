@@ -3,6 +3,7 @@
 from chaos._engine.fault_templates import BETWEEN_EFFECTS, Aim, FaultTemplate, Priority
 
 _CRASH = {"effect": "crash"}
+# Base templates, which the table below completes. `FaultTemplate` explains the fields.
 _RESUMED = FaultTemplate(
     "",
     Aim.KILL,
@@ -20,6 +21,7 @@ _STALE = _FILE_FAILS._replace(
     spares=_CODE,
     priority=Priority.LATE,
 )
+# The templates for each site. In those of `main`, "it" is the workflow's command.
 FAULT_TEMPLATES = {
     "main": (
         _RESUMED._replace(description="it is killed while a job runs, and resumed", points_at=("job",)),
@@ -95,7 +97,8 @@ FAULT_TEMPLATES = {
             length_s=60,
         ),
     ),
-    # A program cannot tell most failures here from a file that is not there.
+    # These use ESTALE, since a program cannot tell most other failures of an open or a stat from a missing
+    # file.
     "file.open": (_STALE._replace(description="{path} gives a stale handle when it is opened"),),
     "file.stat": (_STALE._replace(description="{path} gives a stale handle when it is looked at"),),
 }
