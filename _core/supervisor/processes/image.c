@@ -168,6 +168,9 @@ bool image_save(Thread *t, const Registers *regs, const Settings *settings, cons
 /* Makes the call of a CALL record. If that maps a file, `path` names the file. Returns whether it succeeded. */
 static bool make_call(Thread *t, Record record, const char *path) {
     enum { MAPPED_DESCRIPTOR = 4 }; /* the index of the descriptor among the arguments of mmap */
+    /* brk gives no error. It returns the end of the heap, which is the old one if it has failed. */
+    if (record.call.number == SYS_brk)
+        return (Address)call_perform_as(t, SYS_brk, record.call.args) == record.call.args.at[0];
     if (!record.size) return call_perform_as(t, record.call.number, record.call.args) >= 0;
     long fd = call_perform_as(t, SYS_openat, (Args){{AT_FDCWD, scratch(t, 0, path, record.size), O_RDONLY}});
     record.call.args.at[MAPPED_DESCRIPTOR] = fd;
@@ -175,6 +178,7 @@ static bool make_call(Thread *t, Record record, const char *path) {
            !call_perform_as(t, SYS_close, (Args){{fd}});
 }
 
+/* The result is ignored, since the program's own call may have failed too. */
 static void repeat_setting(Thread *t, Setting setting) {
     if (setting.number == SYS_rt_sigaction) setting.args.at[1] = scratch(t, 0, setting.action, sizeof setting.action);
     call_perform_as(t, setting.number, setting.args);
@@ -191,9 +195,11 @@ bool image_restore(Thread *t, const char *image) {
         if (record.kind == END) break;
         if (record.kind == CALL && !make_call(t, record, image)) return false;
         if (record.kind == SETTING) repeat_setting(t, record.call);
-        if (record.kind == PAGES) poke_code(t->process, record.start, image, record.size); /* they may be read-only */
-        if (record.kind == VECTORS)
-            trace(t, PTRACE_SETREGSET, ARCH_VECTOR_REGISTERS, (uint64_t)&(struct iovec){(void *)image, record.size});
+        /* The pages may be read-only, so `poke` would not do. */
+        if (record.kind == PAGES && !poke_code(t->process, record.start, image, record.size)) return false;
+        struct iovec vectors = {(void *)image, record.size};
+        if (record.kind == VECTORS && trace(t, PTRACE_SETREGSET, ARCH_VECTOR_REGISTERS, (uint64_t)&vectors))
+            return false;
     }
     Registers *regs = &record.end.regs;
     registers_call_at(regs, registers_call_address(regs), registers_call_number(regs), registers_call_args(regs));

@@ -151,7 +151,7 @@ void event_refused(Thread *t, Refusal kind, const char *what);
 /* tracee.c */
 bool peek(Process *p, Address from, void *to, size_t size);
 bool poke(Process *p, Address to, const void *from, size_t size);
-void poke_code(Process *p, Address to, const void *from, size_t size);
+bool poke_code(Process *p, Address to, const void *from, size_t size);
 bool peek_path(Process *p, Address from, char to[PATH_MAX]);
 int peek_timespec(Thread *t, Address from, Time *time);
 int peek_timeval(Thread *t, Address from, Time *time);

@@ -23,13 +23,14 @@ bool poke(Process *p, Address to, const void *from, size_t size) {
 }
 
 /* Unlike `poke`, this also brings the processor's cache of instructions up to date, as Arm needs. */
-void poke_code(Process *p, Address to, const void *from, size_t size) {
+bool poke_code(Process *p, Address to, const void *from, size_t size) {
     char path[32];
-    if (ARCH_SEES_NEW_CODE && poke(p, to, from, size)) return; /* speed; it fails if the memory is read-only */
+    if (ARCH_SEES_NEW_CODE && poke(p, to, from, size)) return true; /* speed; it fails if the memory is read-only */
     snprintf(path, sizeof path, "/proc/%d/mem", p->pid);
     int memory = p->dead ? -1 : open(path, O_WRONLY | O_CLOEXEC);
-    if (memory < 0 || pwrite(memory, from, size, (off_t)to) < 0) poke(p, to, from, size); /* /proc may be read-only */
+    bool is_written = memory >= 0 && pwrite(memory, from, size, (off_t)to) == (ssize_t)size;
     if (memory >= 0) close(memory);
+    return is_written || poke(p, to, from, size); /* /proc may be read-only */
 }
 
 /* Reads a path from the process. It reads at most 512 bytes at a time, and never across the end of a page, because the
