@@ -56,7 +56,9 @@ class SiteSpec(NamedTuple):
     bound: bool = False  # an operation cannot move to another resource
     has_payload: bool = False  # the reply carries a value, which can be stale or fall back
     inspected: bool = False  # the system parses the reply, so a damaged one can make it fail
-    one_way: bool = False  # nobody waits for the reply
+    # If a fault drops the reply, the operation ends unanswered. At other sites it stays open, as its caller
+    # still waits. This has nothing to do with the key `one_way` of a network fault.
+    one_way: bool = False
     propagates: bool = False  # a failure that no policy handles goes to the system, not to the end of the run
     # At a main site: finished work takes effect only later, as when a transaction commits.
     staged: bool = False

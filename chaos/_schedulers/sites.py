@@ -32,8 +32,8 @@ STEP = SiteSpec(
     policies=(),
 )
 DAEMON_SITES = (
-    _daemon_site(CONTROLLER, "a command asks slurmctld; fail is an outage, in each command's own words"),
-    _daemon_site(ACCOUNTING, "a command asks slurmdbd; fail is an outage, in each command's own words"),
+    _daemon_site(CONTROLLER, "a command asks slurmctld; under fail, each prints its own outage message"),
+    _daemon_site(ACCOUNTING, "a command asks slurmdbd; under fail, each prints its own outage message"),
 )
 
 
@@ -52,6 +52,6 @@ def command_site(name: str, is_query: bool) -> SiteSpec:
         has_item=False,
         has_payload=is_query,
         lists_jobs=name in _LIST_JOBS,
-        one_way=True,
+        one_way=True,  # a command whose output is dropped still exits, so its caller does not wait on
         propagates=True,
     )

@@ -5,8 +5,8 @@
  *   readable       the near end has a byte from us
  *   not writable   its buffer is plugged, with bytes that we wrote to it while we had it borrowed
  *   end of input   we have shut the far end down
- *   hung up        we have closed the far end. One byte is always left unread there, which makes that an error too
- *                  unless we take it first
+ *   hung up        we have closed the far end. We keep one unread byte there, since closing with unread data also
+ *                  raises POLLERR. For a clean hang-up, we read that byte first
  *
  * The far end tells us when the program has closed its last descriptor.
  */

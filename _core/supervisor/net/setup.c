@@ -8,7 +8,7 @@ void network_configure(const NetworkSettings *settings) {
     views_show_sockets = tables_show;
 }
 
-/* Switches a node's network on or off. Off, it silently forgets its connections, and hears nothing until it is back. */
+/* Switches a node's network on or off. When off, it drops its connections without a reset, and receives no packets. */
 void network_set_power(Node *node, bool on) {
     Flow *flow;
     Socket *socket;

@@ -17,7 +17,7 @@ def parse(call: Call, text: str, job: Job) -> tuple[list[Dependency], bool]:
         terms = [] if text in ("", "0") else re.split("[,?]", text)
         return [one for term in terms for one in _term(call, term.lower(), job)], "?" in text
     except ValueError:
-        if not job.attempts:
+        if not job.attempts:  # it is being submitted, and not changed by scontrol
             call.queue.take_id()  # in real Slurm, this refusal uses up a job id
         raise Refused("Job dependency problem") from None
 

@@ -43,7 +43,11 @@ def parse_signal(text: str) -> int | None:
 
 
 def is_user(call: Call, text: str) -> bool | None:
-    """Whether a user name or uid refers to the run's user. None means that no such user exists."""
+    """Whether a user name or uid refers to the run's user. If $USER is set, it overrides the real name.
+
+    A name that this machine does not know gives None, for an error. But where jobs do not run and the cluster
+    is not strict, the name may well exist on the real cluster, so it is taken for another user's.
+    """
     if text in (call.queue.user, call.env.get("USER"), str(UID), str(os.getuid())):
         return True
     try:
