@@ -16,8 +16,8 @@ _MINUTE_NS = 60 * SECOND_NS
 # A run is cut short at _SLOWEST times the baseline's length, plus twice its outages, plus _SPARE_S. That is
 # not a verdict: it only spares most runs the long wait that it takes to show a hang.
 _SLOWEST, _SPARE_S = 3, 1800
-# A run is stopped once it has made, without progress, twice the baseline's system calls plus this many (which
-# take about ten seconds).
+# A run is stopped once it has made, without progress, twice the baseline's system calls plus this many.
+# They take ten seconds or more, since only the calls that stop a thread are counted.
 _SPARE_CALLS = 400_000
 # Code that only computes makes no system calls, so a run is also abandoned after _REAL_TIMES times the
 # baseline's real time, plus _REAL_SPARE_S.
