@@ -2,18 +2,12 @@
 
 import copy
 import importlib
-import importlib.util
-import sys
-import traceback
 from collections.abc import Callable
-from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 from chaos._errors import unknown
+from chaos._modules import described, run_source
 from chaos._settings import TEXT, Form, Key, Reading, Table, existing_file
-
-_loaded: dict[tuple[Path, int, int], ModuleType] = {}  # by the file's path, mtime and size
 
 
 def load(reference: str, key: Key, reading: Reading) -> Any:
@@ -23,9 +17,9 @@ def load(reference: str, key: Key, reading: Reading) -> Any:
         raise ValueError(f'expected "file.py:name" or "module:name", not {reference!r}')
     path = existing_file(where, key, reading) if where.endswith(".py") else None
     try:
-        module = _run_file(path) if path else importlib.import_module(where)
+        module = run_source(path, path.read_bytes()) if path else importlib.import_module(where)
     except (Exception, SystemExit) as error:
-        raise ValueError(f"cannot load {where}: {_described(error, path)}") from None
+        raise ValueError(f"cannot load {where}: {described(error, path)}") from None
     if not hasattr(module, name):
         public = [known for known, value in vars(module).items() if callable(value) and known[0] != "_"]
         raise ValueError(f"in {where}: {unknown('name', name, public)}")
@@ -51,29 +45,9 @@ def constructor(
         found(**copy.deepcopy(arguments))
     except Exception as error:
         raise ValueError(
-            f"cannot make a {found.__name__}: {_described(error, reading.files.get(key))}"
+            f"cannot make a {found.__name__}: {described(error, reading.files.get(key))}"
         ) from None
     return lambda: found(**copy.deepcopy(arguments))
-
-
-def _run_file(path: Path) -> ModuleType:
-    version = (path.resolve(), path.stat().st_mtime_ns, path.stat().st_size)
-    if version not in _loaded:
-        spec = importlib.util.spec_from_file_location(f"_chaos_user_{len(_loaded)}_{path.stem}", path)
-        assert spec is not None
-        module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-        if str(path.parent) not in sys.path:
-            sys.path.append(str(path.parent))  # as for a script, its neighbours can be imported
-        exec(compile(path.read_bytes(), path, "exec"), vars(module))
-        _loaded[version] = module
-    return _loaded[version]
-
-
-def _described(error: BaseException, path: Path | None) -> str:
-    lines = [
-        frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)
-    ]
-    return f"{type(error).__name__}: {error}" + (f" (line {lines[-1]})" if lines else "")
 
 
 CODE = Form(

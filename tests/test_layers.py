@@ -7,8 +7,8 @@ import sys
 
 from support import ROOT
 
-BASICS = "_numpy _limits _errors _units _statistics _settings _text _output _code _imports _signals _hostlist"
-BASICS += " _secrets _fingerprints"
+BASICS = "_numpy _limits _errors _units _statistics _settings _text _output _modules _code _imports"
+BASICS += " _signals _hostlist _secrets _fingerprints"
 LAYERS = [
     ["_core.base"],
     ["_core.records"],

@@ -24,6 +24,7 @@ from chaos._program import stacks
 from chaos._program.releases import releases
 from chaos._runtime.guest import channel
 from chaos._runtime.guest.launcher import STACK_SIGNAL
+from chaos._runtime.guest.pythonpath import STARTER
 from chaos._runtime.hangs import HangDetector, Stop
 from chaos._runtime.processes.trees import LOGIN
 from chaos._runtime.spin import SpinDetector
@@ -31,7 +32,7 @@ from chaos._runtime.supervisor import client as sv
 from chaos._runtime.supervisor import events
 from chaos._runtime.supervisor.layer import STDOUT, TMPDIR
 from chaos._runtime.transcript import Transcript
-from chaos._runtime.world import GUEST_PATH, World, open_world
+from chaos._runtime.world import World, open_world
 from chaos._schedulers.processes import Exit
 from chaos._units import SECOND_NS, format_duration
 from chaos._workloads.table import Workload
@@ -120,7 +121,7 @@ class _Session:
             **self._settings["env"],
             **{"PWD": str(world.folder), "PYTHONHASHSEED": str(world.kernel.seed % 2**32)},
         }
-        launcher = [*self._python, str(GUEST_PATH / "chaos.py"), str(target.folder)]
+        launcher = [*self._python, str(STARTER), "launcher", str(target.folder)]
         argv, cwd = [*launcher, target.name, *self._settings["args"]], str(world.folder)
         world.supervisor.spawn(
             self._tree, argv, env=world.for_drivers(env), cwd=cwd, stdout=output, stderr=output

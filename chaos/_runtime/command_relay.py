@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from chaos._runtime.commands.command_set import CommandSet
-from chaos._runtime.commands.functions import Function, FunctionCall
+from chaos._runtime.commands.functions import Functions
 from chaos._runtime.commands.runner import CommandRunner, RunningCommand
 from chaos._runtime.processes.trees import LOGIN, Trees
 from chaos._runtime.supervisor import client as sv
@@ -39,6 +39,7 @@ class CommandRelay:
     ) -> None:
         self._supervisor, self._runner, self._commands = supervisor, runner, commands
         self._trees, self._captured = trees, captured
+        self.functions = Functions(supervisor, trees, commands.own)
         # These three are keyed by the supervisor's id for a command.
         self._running: dict[int, RunningCommand] = {}
         self._inputs: dict[int, str] = {}  # the command's standard input, once it has been read
@@ -49,7 +50,7 @@ class CommandRelay:
         name = self._commands.aliases.get(event.name, event.name)
         command: Command | BackgroundCommand
         if name in self._commands.own:
-            command = BackgroundCommand(partial(self._call_function, event, self._commands.own[name]))
+            command = BackgroundCommand(partial(self._call_function, event))
         elif name in self._commands.real:
             command = BackgroundCommand(partial(self._run_real, event))
         else:
@@ -72,13 +73,6 @@ class CommandRelay:
     def on_killed(self, event: events.CommandKilled) -> None:
         if running := self._forget(event.id):
             running.kill()
-
-    def close(self) -> None:
-        """Ends the threads of users' command functions (see `FunctionCall`) that still wait for input."""
-        for running in self._running.values():
-            for attempt in running.attempts if running.background else ():
-                if attempt.is_working and running.call.name in self._commands.own:
-                    running.interrupt(attempt)
 
     def _forget(self, command: int) -> RunningCommand | None:
         self._readers.pop(command, None)
@@ -112,13 +106,9 @@ class CommandRelay:
         then, say = partial(self._reply, event.id), partial(self._say, event.id)
         self._running[event.id] = self._runner.start(command, call, then, say=say)
 
-    def _call_function(self, event: events.Command, function: Function, call: Call, finish: Finish) -> Cancel:
-        login = self._runner.login
-        under_way = FunctionCall(
-            function, call, self._supervisor.layer, partial(self._read_input, event.id), finish
-        )
-        login.call_at(login.now_ns + self._runner.cost_ns, under_way.start)
-        return under_way.cancel
+    def _call_function(self, event: events.Command, call: Call, finish: Finish) -> Cancel:
+        read_input = partial(self._read_input, event.id)
+        return self.functions.call(call, read_input, finish, self._runner.cost_ns)
 
     def _run_real(self, event: events.Command, call: Call, finish: Finish) -> Cancel:
         """Runs a real program from `system.allow` in a new process tree.

@@ -24,10 +24,13 @@ def _command(value: Any, key: Key, reading: Reading) -> str | OwnCommand | Sourc
     if text.endswith(".py"):
         return read_declarations(existing_file(text, key, reading))
     if ":" in text:
-        function = _code.load(text, key, reading)
-        if not callable(function):
+        if not callable(_code.load(text, key, reading)):
             raise ValueError(f"{text} is not a function")
-        return OwnCommand(text.rpartition(":")[2], function)
+        where, _, name = text.rpartition(":")
+        if not where.endswith(".py"):
+            return OwnCommand(name, where, None)
+        path = existing_file(where, key, reading).absolute()
+        return OwnCommand(name, str(path), os.fsdecode(path.read_bytes()))
     if text.lower() not in SCHEDULERS:
         raise ValueError(unknown("commands", text, [*SCHEDULERS, "file.py:function", "driver.py"]))
     return text.lower()

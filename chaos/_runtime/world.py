@@ -23,7 +23,8 @@ from chaos._runtime.commands.runner import CommandRunner
 from chaos._runtime.drivers.adapter import DriverAdapter
 from chaos._runtime.file_faults import FileFaults, asked_about
 from chaos._runtime.folder import visible
-from chaos._runtime.guest import channel, pythonpath
+from chaos._runtime.guest import channel
+from chaos._runtime.guest.pythonpath import STARTER
 from chaos._runtime.keeping import keep
 from chaos._runtime.processes.main_command import MAIN, Crashes, MainCommand
 from chaos._runtime.processes.trees import Trees
@@ -39,7 +40,6 @@ from chaos._secrets import hider
 from chaos._units import SECOND_NS, format_duration
 from chaos._workloads.table import Workload
 
-GUEST_PATH = Path(pythonpath.__file__).parent  # on PYTHONPATH, it lets any Python import `chaos.program`
 JOB_COLUMNS = ("job_id", "name", "comment", "size")  # what `Outcome.item_details` has for each job
 _MOST_WAITS, _MOST_NOTES, _MOST_TROUBLES = 8, 8, 3  # limits on the lines of `waits`, `notes` and `troubles`
 _SAMPLES_END_NS = 86_400 * SECOND_NS  # `process_samples` ends with the first sample at or after this time
@@ -122,7 +122,6 @@ class World:
         )
 
     def close(self) -> None:
-        self._relay.close()
         self.kernel.attach(None)
 
     def portable(self, text: str) -> str:
@@ -143,7 +142,7 @@ class World:
 
     def for_drivers(self, env: dict[str, str]) -> dict[str, str]:
         """The environment, changed so that any Python finds `chaos.program` if the scenario has a driver."""
-        path = os.pathsep.join(filter(None, (str(GUEST_PATH), env.get("PYTHONPATH"))))
+        path = os.pathsep.join(filter(None, (str(STARTER.parent), env.get("PYTHONPATH"))))
         return env | {"PYTHONPATH": path} if self._drivers.calls else env
 
     def start(
@@ -229,6 +228,8 @@ class World:
                 self._relay.on_killed(event)
             case events.Message(mailbox=channel.DRIVER):
                 self.drivers.on_message(event.channel, event.data)
+            case events.Message(mailbox=channel.FUNCTIONS):
+                self._relay.functions.on_message(event)
             case events.Message(mailbox=channel.PMI):
                 self.trees.on_message(event)
             case events.ChannelClosed():
@@ -244,6 +245,8 @@ class World:
                 self.node_faults.follow()
             case events.Written():
                 self.node_faults.on_written(event)
+            case events.FileOperation(tree=sv.OWN_TREE):
+                self.supervisor.proceed(event.id)
             case events.FileOperation():
                 self.files.on_file(event)
             case events.Refused(kind="command") if self.command_set.may_be_absent(event.what):
@@ -381,9 +384,12 @@ class World:
         return "".join(f"\n  {line}" for line in lines)
 
     def _refusal(self, event: events.Refused) -> str:
-        # A `program` is started through guest/launcher.py, whose command line would mean nothing to the user.
-        is_launcher = str(GUEST_PATH) in event.program
-        who = "the program" if is_launcher else f"`{' '.join(event.program.split())[:100]}` in {event.tree}"
+        if event.tree == sv.OWN_TREE:
+            who = "a function in system.commands"
+        elif str(STARTER) in event.program:  # the launcher's command line would mean nothing to the user
+            who = "the program"
+        else:
+            who = f"`{' '.join(event.program.split())[:100]}` in {event.tree}"
         who, what = f"at {format_duration(event.now)}, {who}", event.what
         if event.kind == "address":
             return f"{who} tried to reach {what}, which is outside the run; system.network can allow that"

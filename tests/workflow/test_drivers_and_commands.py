@@ -62,6 +62,21 @@ def test_a_users_command_submits_a_job_that_runs_and_is_a_site(tmp_path):
     assert sorted(printed.splitlines()) == ["1001.server", "1002.server", "qsub: no server", "ran", "ran"]
 
 
+@pytest.mark.parametrize(
+    "strike",
+    [
+        fault("file.write", "fail", paths=["copy"]),
+        fault("file.appear", "delay", by="1h"),
+        fault("process", "crash", during=["5s", "6s"], programs=["*python*"]),
+    ],
+)
+def test_no_fault_strikes_a_users_command(tmp_path, strike):
+    (tmp_path / "own.py").write_text("import shutil\ndef copy(call):\n    shutil.copy(*call.args)\n")
+    system = {"commands": ["slurm", f"{tmp_path}/own.py:copy"], "files": ["main.sh"]}
+    script = "echo text > first; copy first copy; sleep 10; copy copy last; cat last"
+    assert run_workflow(tmp_path, script, system=system, faults={"f": strike})[1] == "text\n"
+
+
 def test_srun_finds_a_command_of_the_users_own(tmp_path):
     (tmp_path / "site.py").write_text("def quota(call):\n    return 'plenty'\n")
     system = {"commands": ["slurm", f"{tmp_path}/site.py:quota"]}

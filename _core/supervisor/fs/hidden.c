@@ -12,7 +12,7 @@ void hidden_set(Node *node, File *file, Time until) {
 }
 
 bool hidden_from(const Node *node, const File *file) {
-    if (file->hidden_until <= virtual_now) return false;
+    if (file->hidden_until <= virtual_now || node->sees_hidden_files) return false;
     for (size_t i = 0; i < file->seen_by.count; i++)
         if (file->seen_by.items[i] == node) return false;
     return true;

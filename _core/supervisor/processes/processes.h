@@ -14,6 +14,7 @@ typedef struct {
     bool is_service;
     /* Its files are on a network file system, which loses less to a power cut: see fs/unsynced.c. */
     bool has_network_files;
+    bool sees_hidden_files;  /* see fs/hidden.c */
     bool is_off;             /* it has lost power */
     int pauses;              /* how many faults keep it from running */
     Time clock_shift;        /* how far its wall clock is ahead of the run's */

@@ -5,6 +5,7 @@ void serve_node(void) {
     Node *node = node_named(take_text());
     node->is_service = take_number();
     node->has_network_files = take_number();
+    node->sees_hidden_files = take_number();
 }
 
 /* Switches a node on or off. The client kills its processes next, so none has a chance to react. The names of the files

@@ -4,7 +4,6 @@ from pathlib import PurePath
 from typing import NamedTuple
 
 from chaos._engine.plan import SiteSpec
-from chaos._runtime.commands.functions import Function
 from chaos._schedulers import condor, slurm
 from chaos._schedulers.call import Command
 from chaos._schedulers.sites import CLUSTER_SITES, DAEMON_SITES, RUNNING_CLUSTER_SITES, STEP, command_site
@@ -30,7 +29,8 @@ class OwnCommand(NamedTuple):
     """An entry "file.py:function" of `system.commands`."""
 
     name: str
-    function: Function
+    where: str  # the absolute path of its file, or the name of its module
+    source: str | None  # the file's contents, since the run may not see the file, or may change it
 
 
 class CommandSet:
@@ -43,7 +43,7 @@ class CommandSet:
         self.runs_jobs = runs_jobs
         entries = settings["commands"] or ()
         self.schedulers = [name for name in SCHEDULERS if name in entries]
-        self.own = {entry.name: entry.function for entry in entries if isinstance(entry, OwnCommand)}
+        self.own = {entry.name: entry for entry in entries if isinstance(entry, OwnCommand)}
         built_in = {name: one for key in self.schedulers for name, one in SCHEDULERS[key].items()}
         built_in |= slurm.RUNNING_COMMANDS if runs_jobs and "slurm" in self.schedulers else {}
         self.built_in: dict[str, Command] = {

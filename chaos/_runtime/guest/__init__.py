@@ -1,5 +1,6 @@
-"""The code that runs inside users' Python processes: the module `chaos.program`, and a program's launcher.
+"""The code for the run's Python processes: `chaos.program`, a program's launcher, and users' own commands.
 
-Such a process may be any Python from 3.8 on, with neither NumPy nor chaos-sim installed. So these modules
-import only the standard library, each other and two files of `_hosting`, all by relative name.
+Such a process may be any Python from 3.8 on, with neither NumPy nor chaos-sim installed; only functions.py is
+sure of the simulator's interpreter. So these modules import only the standard library, each other, `_modules`
+and two files of `_hosting`, all by relative name.
 """

@@ -14,15 +14,15 @@ import os
 from typing import Any
 
 FIRST_FD = 2**30  # mailbox 0; Linux never hands out a descriptor this high
-# Mailboxes with a fixed use: a driver's messages, the launcher's, the text of a stack dump, and MPI's
-# start-up.
-DRIVER, LAUNCHER, STACK_DUMP, PMI = range(4)
+# Mailboxes with a fixed use: a driver's messages, the launcher's, the text of a stack dump, MPI's
+# start-up, and users' own commands.
+DRIVER, LAUNCHER, STACK_DUMP, PMI, FUNCTIONS = range(5)
 _numbers = itertools.count()
 
 
 def new_mailbox() -> int:
     """A mailbox after the fixed ones. The numbers wrap, so that its descriptor always fits a C int."""
-    return PMI + 1 + next(_numbers) % 2**29
+    return FUNCTIONS + 1 + next(_numbers) % 2**29
 
 
 def send(verb: str, *args: Any, mailbox: int = DRIVER) -> None:
@@ -36,9 +36,9 @@ def send(verb: str, *args: Any, mailbox: int = DRIVER) -> None:
 
 def receive(mailbox: int) -> list[Any]:
     """Waits for at least one message, and returns all that are there."""
-    data = b""
+    data = bytearray()
     while not data.endswith(b"\n"):
-        data += os.read(FIRST_FD + mailbox, 2**12)
+        data += os.read(FIRST_FD + mailbox, 2**16)
     return [json.loads(line) for line in data.splitlines()]
 
 

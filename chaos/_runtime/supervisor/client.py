@@ -17,7 +17,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Self
+from typing import Final, Self
 
 import msgspec
 
@@ -96,6 +96,8 @@ class Borrow(msgspec.Struct, frozen=True):
     command: int
 
 
+# The name of a tree that works for the simulator. Its use of files counts as the simulator's own.
+OWN_TREE: Final = ""
 Stream = File | Inherit | Borrow | None  # None is /dev/null
 
 
@@ -418,7 +420,7 @@ class Supervisor:
         self._send(_Request.ANSWER, operation, kind, max(size, 0))
 
     def waits(self) -> list[Wait]:
-        """Every live process, oldest first."""
+        """Every live process outside `OWN_TREE`, oldest first."""
         _, reply = self._ask(_Request.WAITS)
         waits = []
         while reply:
@@ -430,7 +432,7 @@ class Supervisor:
             until = min((deadline for _, deadline, _ in threads if deadline != NEVER), default=None)
             awake_since = max(since for _, _, since in threads)
             waits.append(Wait(tree, pid, argv, words, until, command or None, cpu_s, is_parent, awake_since))
-        return waits
+        return [wait for wait in waits if wait.tree != OWN_TREE]
 
     def stats(self) -> Stats:
         """The counts so far. This also works after `close`."""

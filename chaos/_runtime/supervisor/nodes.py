@@ -54,16 +54,24 @@ class Nodes:
         self._send, self._ask = send, ask
         self._known: set[str] = set()
 
-    def add(self, names: Iterable[str], *, are_services: bool = False, share_files: bool = False) -> None:
+    def add(
+        self,
+        names: Iterable[str],
+        *,
+        are_services: bool = False,
+        share_files: bool = False,
+        sees_hidden_files: bool = False,
+    ) -> None:
         """Adds nodes.
 
         With `are_services`, each gets a loopback interface of its own. With `share_files`, they act as
         clients of a network file system: closing a file syncs it, so that a loss of power cannot undo it.
+        With `sees_hidden_files`, they see a new file at once, even while a fault hides it from other nodes.
         """
         for name in names:
             if name not in self._known:
                 self._known.add(name)
-                self._send(_Request.NODE, name, are_services, share_files)
+                self._send(_Request.NODE, name, are_services, share_files, sees_hidden_files)
 
     def set_power(self, node: str, is_on: bool) -> list[str]:
         """Switches a node on or off, and returns the names of the files that lose unsynced changes.

@@ -1,4 +1,7 @@
-"""Stands in for the package `chaos`, and offers only `chaos.program`. Run as a script, it is the launcher."""
+"""Stands in for the package `chaos`, and offers only `chaos.program`.
+
+Run as a script, it calls `main` in the guest module that its first argument names.
+"""
 
 import importlib
 import os
@@ -11,7 +14,7 @@ _files = sys.modules.setdefault("_chaos", types.ModuleType("_chaos"))
 _files.__path__ = [os.path.normpath(os.path.join(__file__, "../../../.."))]
 
 if __name__ == "__main__":
-    importlib.import_module("_chaos._runtime.guest.launcher").main(*sys.argv[1:])
+    importlib.import_module(f"_chaos._runtime.guest.{sys.argv[1]}").main(*sys.argv[2:])
 else:
     __path__: "list[str]" = []  # makes this module a package, so that `import chaos.program` works
     program = sys.modules["chaos.program"] = importlib.import_module("_chaos._runtime.guest.driver")
