@@ -86,6 +86,13 @@ void cycle_counter_trap(bool on);
 size_t cycle_counter_read_size(const unsigned char code[3]); /* 0 if this is another instruction */
 void cycle_counter_give(Registers *regs, size_t size, uint64_t cycles);
 uint64_t cycle_counter_remove_read(uint64_t code); /* replaces a read at the start of these bytes by a no-op */
+/* A gate for a read counts `left` down and gives `last - left`. When none is left, it makes a read that traps. */
+typedef struct { int64_t left; uint64_t last; } CycleAllowance;
+enum { CYCLE_GATE_ROOM = 64 };
+/* Fills in a gate that will lie at `place`, for the read at `read`. Returns false if the two are too far apart. */
+bool cycle_gate_build(char gate[CYCLE_GATE_ROOM], Address place, Address read, Address allowance);
+/* `page` is a copy of the page that holds `read`. Edits it to jump from there to `gate`, or returns false. */
+bool cycle_gate_connect(char *page, Address read, Address gate);
 
 /* gate.c: the machine code of the gates, which processes/gates.c explains. The data follows the code. */
 typedef enum {

@@ -112,6 +112,7 @@ void process_cloned(Thread *t, int event) {
     child->is_init = child->pid_namespace != p->pid_namespace;
     child->page = p->page;
     child->clock_told = p->clock_told;
+    child->cycles = p->cycles;
     child->loader = p->loader;
     child->known_status = p->known_status;
     child->has_both_ends = p->has_both_ends;

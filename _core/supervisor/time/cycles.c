@@ -2,13 +2,17 @@
  *
  * Speed: the GNU loader times itself for LD_DEBUG=statistics, eight times at each start of a program, and
  * each reading would be a stop. We note where the run's first programs are stopped for one, and in all later
- * programs we turn those instructions into no-ops. The loader's statistics are then meaningless.
+ * programs we turn those instructions into no-ops. The loader's statistics are then meaningless. Other code, such as
+ * ZeroMQ's, reads the counter at every call. There we put a gate, which gives a few readings without a stop.
  */
 #include "time/time.h"
 
 #include <elf.h>
 
 enum { MOST_READINGS = 32, LARGEST_LOADER = 1 << 20 };
+/* After this many readings a gate stops the thread, so that scheduling/spin.c can detect a busy wait. The allowance is
+ * renewed then, and with that of the clock. */
+enum { UNSEEN_READINGS = 16 };
 
 /* A place in a loader that reads the counter. Programs may have different loaders, so the code there is kept too. */
 typedef struct {
@@ -28,11 +32,11 @@ static bool is_loaders_code(Process *p, Address offset) {
     return false;
 }
 
-/* Remembers the instruction at this address, which has read the counter, if it is in the dynamic loader. */
+/* Remembers the loader's instruction at this address, which has read the counter. */
 static void note_reading(Process *p, Address at) {
     Reading reading = {.offset = at - p->loader};
-    if (readings.count == MOST_READINGS || !is_loaders_code(p, reading.offset) ||
-        !peek(p, at, &reading.code, sizeof reading.code) || cycle_counter_remove_read(reading.code) == reading.code)
+    if (readings.count == MOST_READINGS || !peek(p, at, &reading.code, sizeof reading.code) ||
+        cycle_counter_remove_read(reading.code) == reading.code)
         return;
     for (size_t i = 0; i < readings.count; i++)
         if (!memcmp(&readings.items[i], &reading, sizeof reading)) return;
@@ -50,19 +54,44 @@ void loader_prepare(Thread *t, Address base) {
     }
 }
 
+/* Moves the process's counter by `step`, and returns its value. */
+static uint64_t advance(Process *p, uint64_t step) {
+    return (uint64_t)UPTIME_AT_START + virtual_now + (p->cycles += step);
+}
+
+/* A new allowance for the process's gates, which the caller must write to it. */
+CycleAllowance cycles_allow(Process *p) { return (CycleAllowance){UNSEEN_READINGS, advance(p, UNSEEN_READINGS)}; }
+
+/* Diverts later readings by the instruction at `at` to a gate, if there is room for one and a way to it. */
+static void install_gate(Process *p, Address at) {
+    char gates[CYCLE_GATES_SIZE], gate[CYCLE_GATE_ROOM] = {0}, page[SMALLEST_PAGE];
+    Address base = at - at % SMALLEST_PAGE;
+    if (at - p->page < MAPPED_SIZE || !peek(p, p->page + CYCLE_GATES_AT, gates, sizeof gates)) return;
+    size_t used = 0;
+    while (used < sizeof gates && gates[used]) used += sizeof gate;
+    Address place = p->page + CYCLE_GATES_AT + used;
+    if (used < sizeof gates && cycle_gate_build(gate, place, at, vdso_cycle_allowance(p)) &&
+        peek(p, base, page, sizeof page) && cycle_gate_connect(page, at, place) && poke(p, place, gate, sizeof gate))
+        poke_code(p, base, page, sizeof page);
+}
+
 /* If this SIGSEGV came from reading the counter, completes the reading: at 1 GHz, and never the same twice. */
 bool cycles_take_fault(Thread *t) {
+    Process *p = t->process;
     Registers regs;
     siginfo_t info;
     unsigned char code[3] = {0};
     if (trace(t, PTRACE_GETSIGINFO, 0, (uint64_t)&info) || info.si_code != SI_KERNEL || !registers_read(t->tid, &regs))
         return false;
     Address at = registers_pc(&regs);
-    if (!peek(t->process, at, code, 3)) peek(t->process, at, code, 2);
+    if (!peek(p, at, code, 3)) peek(p, at, code, 2);
     size_t size = cycle_counter_read_size(code);
     if (!size) return false;
-    note_reading(t->process, at);
-    cycle_counter_give(&regs, size, (uint64_t)UPTIME_AT_START + virtual_now + (t->process->cycles += spin_cycles(t)));
+    if (is_loaders_code(p, at - p->loader)) note_reading(p, at);
+    else install_gate(p, at);
+    cycle_counter_give(&regs, size, advance(p, spin_cycles(t)));
+    CycleAllowance allowance = cycles_allow(p);
+    poke(p, vdso_cycle_allowance(p), &allowance, sizeof allowance);
     registers_write(t->tid, &regs);
     return true;
 }

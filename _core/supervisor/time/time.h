@@ -17,11 +17,13 @@ Handler on_clock_gettime, on_gettimeofday, on_time, on_times, on_sleep, on_sched
 extern bool clock_readings_take_time; /* a microsecond each, so that no two are equal */
 void vdso_install(Process *p);
 Address vdso_polls_left(Process *p);
+Address vdso_cycle_allowance(Process *p);
 void vdso_tell_time(Process *p);
 Time vdso_take_reading(Process *p);
 void vdso_catch_up(Thread *t);
 
 /* cycles.c */
+CycleAllowance cycles_allow(Process *p);
 bool cycles_take_fault(Thread *t);
 void loader_prepare(Thread *t, Address base);
 

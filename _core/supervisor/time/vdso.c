@@ -29,6 +29,7 @@ typedef struct {
     int64_t step;              /* 56, in microseconds */
     Time end;                  /* the virtual time one step after the last reading */
     int64_t polls_left;        /* for the poll gate; it is kept here so that one write renews both */
+    CycleAllowance cycles;     /* for the gates of cycles.c, likewise */
 } Clock;
 
 /* The ELF headers and tables of our vDSO, which its code follows at CODE_AT. */
@@ -123,6 +124,7 @@ void vdso_install(Process *p) {
     } image;
     if (!image.library.header.e_type) {
         describe_library(&image.library);
+        assert(CODE_AT + (Address)vdso_end - (Address)vdso_start <= VDSO_SIZE);
         memcpy(image.bytes + CODE_AT, vdso_start, (Address)vdso_end - (Address)vdso_start);
     }
     p->clock_told = -1;
@@ -153,13 +155,16 @@ static void allow_readings(Process *p, Time from) {
                    .readings_left = count,
                    .step = clock_readings_take_time,
                    .end = time_add(from, span + step),
-                   .polls_left = polls};
+                   .polls_left = polls,
+                   .cycles = cycles_allow(p)};
     p->clock_told = virtual_now;
     poke(p, p->page + CLOCK_AT, &clock, sizeof clock);
 }
 
 /* The address, in the process, of the count of polls that it may still make without a stop. */
 Address vdso_polls_left(Process *p) { return p->page + CLOCK_AT + offsetof(Clock, polls_left); }
+
+Address vdso_cycle_allowance(Process *p) { return p->page + CLOCK_AT + offsetof(Clock, cycles); }
 
 /* Brings the process's clock up to date, before it runs. */
 void vdso_tell_time(Process *p) {

@@ -3,6 +3,8 @@
 #include <dlfcn.h>
 #include <sys/auxv.h>
 #include <sys/epoll.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/timerfd.h>
 #include <sys/times.h>
 #ifdef __x86_64__
@@ -140,6 +142,59 @@ CASE(timerfd) {
 CASE(spinning_on_the_cycle_counter) {
     for (unsigned long long start = __rdtsc(); __rdtsc() - start < 1 << 24;) {}
     dprintf(1, "done\n");
+}
+
+#ifdef __x86_64__
+/* Two functions return a reading of the counter, or 0 if that has changed the condition codes. The first runs the long
+ * no-op that is next to its reading. The second has only a short one in reach. A third jumps to just after a reading. */
+__asm__(".pushsection .text\n"
+        ".balign 1024\n"
+        "near_padding: mov $0x7fffffff, %ecx;  add $1, %ecx\n"
+        "    .byte 0x0f, 0x1f, 0x84, 0, 0, 0, 0, 0;  rdtsc\n"
+        "after_reading: jno 1f;  jns 1f;  jc 1f\n"
+        "    shl $32, %rdx;  or %rdx, %rax;  ret\n"
+        "1:  xor %eax, %eax;  ret\n"
+        "    .org near_padding + 64;  .byte 0x0f, 0x1f, 0x84, 0, 0, 0, 0, 0\n"
+        "    .org near_padding + 155;  .byte 0x0f, 0x1f, 0x44, 0, 0\n"
+        "    .org near_padding + 256\n"
+        "far_from_padding: mov $0x7fffffff, %ecx;  add $1, %ecx;  rdtsc;  jmp after_reading\n"
+        "past_the_reading: mov $0x7fffffff, %ecx;  add $1, %ecx;  mov $1, %edx;  mov $2, %eax;  jmp after_reading\n"
+        "    .org near_padding + 512\n"
+        ".popsection");
+extern const char near_padding[], far_from_padding[], past_the_reading[];
+
+/* Calls one of those in a copy that lies among the shared libraries, since a gate is out of the program's own reach. */
+static unsigned long long call(const char *function) {
+    static char *copy;
+    if (!copy) {
+        copy = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        mprotect(memcpy(copy, near_padding, 512), 4096, PROT_READ | PROT_EXEC);
+    }
+    return ((unsigned long long (*)(void))(copy + (function - near_padding)))();
+}
+#else
+#define call(function) (*#function == 'p' ? 0x100000002 : __rdtsc())
+#endif
+
+CASE(code_around_a_reading_of_the_cycle_counter) {
+    unsigned long long last = 1, wrong = 0;
+    for (int i = 0; i < 200; i++) {
+        unsigned long long now = i % 2 ? call(near_padding) : call(far_from_padding);
+        wrong += now < last;
+        last = now;
+        if (i % 50 == 0) usleep(1000);
+    }
+    SHOW(wrong);
+    SHOW(call(past_the_reading) == 0x100000002);
+}
+
+/* A reading that stops the thread is a voluntary switch of context. */
+CASE(reading_the_cycle_counter_seldom_stops) {
+    struct rusage before, after;
+    getrusage(RUSAGE_SELF, &before);
+    for (int i = 0; i < 500; i++) call(near_padding), call(far_from_padding);
+    getrusage(RUSAGE_SELF, &after);
+    SHOW(after.ru_nvcsw - before.ru_nvcsw < 200);
 }
 
 CASE(waiting_for_cpu_time) {

@@ -8,10 +8,10 @@
  *   STOP_AT     an instruction that puts the call's number back in eax, and a jump to the program's `syscall`
  *   SWITCH_AT   a byte that closes a gate for files if it is zero; then more code, if any, and the gate's data
  */
-#include "arch/arch.h"
+#include "arch/x86_64/jump.h"
 
 #define DONE_AT 116
-enum { JUMP_SIZE = 5, SYSCALL_SIZE = 2, STOP_AT = DONE_AT + JUMP_SIZE, SWITCH_AT = STOP_AT + 2 * JUMP_SIZE };
+enum { SYSCALL_SIZE = 2, STOP_AT = DONE_AT + JUMP_SIZE, SWITCH_AT = STOP_AT + 2 * JUMP_SIZE };
 static_assert(CHANGING_FLAGS == 0x243 && AT_FDCWD == -100 && SYS_openat == 257, "as in the gate for openat");
 static_assert(SYS_fstat == 5 && offsetof(struct stat, st_atim) == 72 && offsetof(struct stat, st_mtim) == 88,
               "as in the gate for fstat");
@@ -117,14 +117,6 @@ static const struct {
 static bool ends_with_call(const char *code, const Move *move) {
     return !memcmp(code + 1, move, sizeof *move) && !memcmp(code + 1 + sizeof *move, "\x0f\x05", SYSCALL_SIZE) &&
            (code[0] & 0xf0) != 0x40;
-}
-
-/* Writes a jump that will lie at `from`. Returns false if `to` is out of its reach. */
-static bool write_jump(char code[JUMP_SIZE], Address from, Address to) {
-    int64_t distance = (int64_t)(to - from - JUMP_SIZE);
-    code[0] = (char)0xe9;
-    memcpy(code + 1, &(int32_t){(int32_t)distance}, sizeof(int32_t));
-    return distance == (int32_t)distance;
 }
 
 size_t gate_build(GateKind kind, char gate[GATE_ROOM], Address place, uint64_t *word, Address after_call) {
