@@ -70,6 +70,7 @@ cdef class Clock:
     cdef int record(self, int what, int site, int32_t item, int32_t resource, int32_t attempt,
                     int32_t detail, int32_t text, int64_t number) except -1
     cpdef int note(self, int32_t item, int32_t resource, str remark) except -1
+    cpdef int report(self, int site, int32_t item, int32_t resource, int32_t cause, int names, bint fatal) except -1
     cpdef int finish(self) except -1
 
     cdef inline void fold(self, uint64_t value) noexcept:

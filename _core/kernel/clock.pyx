@@ -6,7 +6,7 @@ from chaos._core.base.draws cimport HORIZON_NS
 from chaos._core.base.invariants cimport CHECKED
 from chaos._core.base.queue cimport Queue
 from chaos._core.records.condenser cimport Condenser
-from chaos._core.records.ledger cimport NOTED, Entry, Ledger, Log
+from chaos._core.records.ledger cimport NOTED, REPORTED, Entry, Ledger, Log
 
 IS_CHECKED = CHECKED  # whether this build asserts its invariants
 TRACE_LIMIT, CONDENSED_LIMIT = 12_000_000, 2**20  # the most rows in a full trace, and in a condensed one
@@ -44,6 +44,13 @@ cdef class Clock:
         if self.trace is not None:
             self.record(NOTED, -1, item, resource, 0, 0, self.ledger.intern(remark), 0)
         return 0
+
+    cpdef int report(self, int site, int32_t item, int32_t resource, int32_t cause, int names, bint fatal) except -1:
+        """Records a failure that the user is told of. `names` says what its message mentions."""
+        self.ledger.report(Entry(self.now_ns, fatal, <int>REPORTED, site, item, resource, 0, names, cause, 0))
+        if fatal:
+            self.ending = ABORTED
+        return self.record(REPORTED, site, item, resource, 0, names, cause, fatal)
 
     cpdef int finish(self) except -1:
         """The system ends the run of its own accord, whether or not its work is done."""

@@ -1,14 +1,13 @@
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import final
 
+from chaos._core.kernel.decisions import Decisions
 from chaos._core.kernel.hooks import Hooks
-from chaos._core.kernel.operations import Operations
 
 @final
-class Kernel(Operations):
+class Kernel(Decisions):
     on_progress: Callable[[int, int], None] | None
     event_budget: int
-    item_ids: Sequence[int] | Sequence[str] | None
     paused: bool
     @property
     def events_since_progress(self) -> int: ...
@@ -16,5 +15,4 @@ class Kernel(Operations):
     def end(self) -> None: ...
     def run(self) -> int: ...
     def step(self) -> int: ...
-    def report(self, site: int, item: int, resource: int, cause: int, names: int, fatal: bool) -> int: ...
     def unfinished(self, most: int) -> tuple[int, list[tuple[str, int, int, int, str, int]]]: ...

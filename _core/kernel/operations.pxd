@@ -4,13 +4,11 @@ from libc.string cimport memcmp, memset
 from chaos._core.base.draws cimport later
 from chaos._core.base.invariants cimport CHECKED, require
 from chaos._core.base.table cimport Arena, Table, likely, unlikely
+from chaos._core.kernel.attachments cimport Attachments
 from chaos._core.kernel.calendar cimport Calendar
 from chaos._core.kernel.clock cimport CHECK_EVERY, NORMAL, PROGRESS_ATTEMPTS, WORK_ENDS
 from chaos._core.kernel.hits cimport Hits
-from chaos._core.kernel.hooks cimport CheckpointHooks, Hooks
-from chaos._core.kernel.link cimport Link
-from chaos._core.kernel.resources cimport Resources
-from chaos._core.records.checkpoints cimport Savings
+from chaos._core.kernel.hooks cimport Hooks
 from chaos._core.records.faults cimport Fault, Visit
 from chaos._core.records.ledger cimport IS_DOWN, IS_FLAWED
 from chaos._core.records.operation cimport (
@@ -20,7 +18,7 @@ from chaos._core.records.operation cimport (
 from chaos._core.records.site cimport Site
 
 
-cdef class Operations(Resources):
+cdef class Operations(Attachments):
     cdef readonly list faults
     cdef Hits hits
     cdef readonly dict sites
@@ -30,20 +28,13 @@ cdef class Operations(Resources):
     cdef bint has_many_records  # more than fit in the L1 cache, so prefetching pays
     cdef Op* spare  # the first free record
     cdef Table alarm_table  # for each operation that has set an alarm, a ticket for each policy
-    cdef Table saved_table  # for each item, a `Handover`, with the `Checkpoints` that its REMOTE jobs have left
-    cdef Table savings_table  # for each operation that has checkpoints, the `Savings` of its present attempt
-    # Each of these is None unless the scenario needs it.
-    cdef CheckpointHooks saver
-    cdef public Link link
-    cdef public Calendar calendar
+    cdef Table overhead_table  # for each item, the nanoseconds that its client's policies add to each REMOTE job
+    cdef public Calendar calendar  # None unless the scenario needs it
     cdef int64_t interruptions  # attempts killed or withdrawn so far
 
     # For systems.
     cdef bint attempt_times(self, Op* op, int32_t resource, int64_t duration_ns, int times) except -1
     cdef bint attempt_moving(self, Op* op, int32_t resource, int64_t size, int64_t besides_ns) except -1
-    cdef int hold(self, Op* op, int64_t until_ns) except -1
-    cdef int resume(self, Op* op, int64_t overrun_ns) except -1
-    cdef Savings final_savings(self, Op* op) except *
     cdef int complete(self, Op* op, int32_t cause) except -1
     cdef int kill(self, Op* op, int32_t cause) except -1
     cdef int withdraw(self, Op* op) except -1
@@ -52,7 +43,7 @@ cdef class Operations(Resources):
     cdef Op* open_remote(self, Site site, int32_t item, const Terms* terms) except NULL
     cdef void remote_ends(self, const Op* remote, int fate, Op* watched) noexcept
 
-    # `Kernel` overrides these.
+    # `Decisions` and `Kernel` override these.
     cdef int prepare(self, Op* op) except -1
     cdef int decide(self, Op* op) except -1
     cdef int window_opens(self, Fault fault) except -1
@@ -68,11 +59,8 @@ cdef class Operations(Resources):
     cdef int call_off(self, Op* op) except -1
     cdef int release(self, Op* op) except -1
     cdef int conclude(self, Op* op, int fate) except -1
-    cdef int begin_saves(self, Op* op, int64_t duration_ns) except -1
-    cdef int detach(self, Op* op) except -1
     cdef int hang(self, Op* op) except -1
     cdef int64_t stalled_ns(self, Op* op) noexcept
-    cdef int keep_saves(self, Op* op) except -1
     cdef int interrupt(self, Op* op) except -1
     cdef int open_windows(self, Site site) except -1
     cdef int trace_op(self, int what, Op* op, int32_t detail, int32_t text, int64_t number) except -1
@@ -83,9 +71,6 @@ cdef class Operations(Resources):
             return self.saver
         return self.system
 
-    cdef inline Savings* savings(self, const Op* op) noexcept:
-        return <Savings*>self.savings_table.data + op.id
-
     cdef inline uint32_t* alarm_tickets(self, const Op* op) except NULL:
         return <uint32_t*>self.alarm_table.at(op.id)
 
@@ -95,9 +80,6 @@ cdef class Operations(Resources):
         if place < 0 or self.queue.front[place].order & 255 != WORK_ENDS:
             return NULL
         return self.ops[self.queue.front[place].arg]
-
-    cdef inline int64_t time_left_ns(self, const Op* op) noexcept:
-        return max(later(op.now.started_ns, op.now.duration_ns) - self.now_ns, 0)
 
     cdef inline Op* open(self, Site site, int32_t item, int32_t serial) except NULL:
         """A new operation, waiting for its first attempt."""

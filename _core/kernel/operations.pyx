@@ -13,37 +13,31 @@ from chaos._core.base.table cimport Arena, Table
 from chaos._core.kernel.clock cimport LIVELOCK_ATTEMPTS, NORMAL, REPLY_ARRIVES, WORK_ENDS
 from chaos._core.kernel.hits cimport Hits
 from chaos._core.kernel.resources cimport OWN_REPAIR
-from chaos._core.records.checkpoints cimport Savings, count_saves, with_checkpoints
 from chaos._core.records.faults cimport Fault, Visit
 from chaos._core.records.ledger cimport (
     BEGAN, ERRED, IS_CRASHED, IS_DOWN, IS_FLAWED, IS_TOUCHED, NAMES_RESOURCE, NOTED, REPLIED, STOPPED, TOOK_EFFECT,
 )
 from chaos._core.records.operation cimport (
-    ABANDONED, COUNTS_SAVES, DECIDING, ERROR, FLAWED, FREE, HANGS, IS_HELD, MOST_POLICIES, NEVER, NO_TEXT, NOTHING,
-    ON_LINK, OPEN, PARKED, REMOTE, RUNNING, SAVES_STEPWISE, SILENCE, SUCCEEDED, SUCCESS, UNANSWERED, UNHANDLED, WAITING,
-    WATCHED, WHOLE, Checkpoints, Op, Terms, Try,
+    ABANDONED, DECIDING, ERROR, FLAWED, FREE, HANGS, IS_HELD, MOST_POLICIES, NEVER, NO_TEXT, NOTHING, OPEN, PARKED,
+    REMOTE, RUNNING, SAVES_STEPWISE, SILENCE, SUCCEEDED, SUCCESS, UNANSWERED, UNHANDLED, WAITING, WATCHED, WHOLE, Op,
+    Terms, Try,
 )
 from chaos._core.records.policy cimport ON_REPLY, ON_START, ON_SUCCESS
 from chaos._core.records.site cimport Site
-
-# A row of `saved_table`: what passes from a client's attempts to an item's REMOTE jobs, and from job to job.
-cdef struct Handover:
-    Checkpoints left  # what the earlier jobs saved
-    int64_t overhead_ns  # the time that the client's policies add to each job
 
 cdef enum:
     NEAR_RECORDS = 256  # about as many as fit in the L1 cache
     CACHED_RECORDS = 2048  # about as many as fit in the L2 cache
 
 
-cdef class Operations(Resources):
+cdef class Operations(Attachments):
     """The base class of `Kernel` that runs attempts, and writes what really happened in the ledger."""
 
     def __cinit__(self):
         self.sites, self.faults, self.arena = {}, [], Arena()
         self.hits = Hits.__new__(Hits, self.faults)
-        self.op_table, self.saved_table = Table(sizeof(Op*)), Table(sizeof(Handover))
-        self.savings_table, self.alarm_table = Table(sizeof(Savings)), Table(MOST_POLICIES * sizeof(uint32_t))
+        self.op_table, self.overhead_table = Table(sizeof(Op*)), Table(sizeof(int64_t))
+        self.alarm_table = Table(MOST_POLICIES * sizeof(uint32_t))
 
     def add_site(self, Site site not None):
         site.index = len(self.sites)
@@ -105,64 +99,13 @@ cdef class Operations(Resources):
                 self.saver.job_begins(op)
         return now.work != NOTHING
 
-    cdef int begin_saves(self, Op* op, int64_t duration_ns) except -1:
-        """Sets the duration of an attempt with checkpoints: its restore, its unsaved work and its saves."""
-        cdef Checkpoints* own = &op.checkpoints
-        cdef Checkpoints* left
-        if op.role == REMOTE and op.item >= 0:
-            left = &_handover(self, op).left
-            own.saved_ns, own.newest = left.saved_ns, left.newest
-        (<Savings*>self.savings_table.at(op.id))[0] = Savings(0, 0, own.saved_ns, own.saved_ns, own.newest)
-        if duration_ns != OPEN and not op.now.refused:
-            op.now.duration_ns = later(op.now.duration_ns - duration_ns, with_checkpoints(op))
-            op.attachments = SAVES_STEPWISE if (<Site>op.site).saves_stepwise else COUNTS_SAVES
-        return 0
-
     cdef bint attempt_moving(self, Op* op, int32_t resource, int64_t size, int64_t besides_ns) except -1:
         """An attempt that moves that many bytes over the shared link, and then takes `besides_ns` more."""
         cdef int64_t moving_ns = self.link.alone_ns(size) if size else 0
         cdef bint is_done = self.attempt(op, resource, later(moving_ns, besides_ns))
         if moving_ns and not op.now.stuck:
-            op.attachments |= ON_LINK
-            self.link.add(op.id, size)
-            self.hold(op, moving_ns)
+            self.begin_transfer(op, size, moving_ns)
         return is_done
-
-    cdef int hold(self, Op* op, int64_t until_ns) except -1:
-        """Suspends the attempt's end event while it waits for I/O, which should take it to `until_ns`.
-
-        `until_ns` counts from the start of the work. If a fault will end the attempt before then, the event stays.
-        """
-        if op.ticket and op.now.duration_ns - op.now.slowed_ns >= until_ns:
-            self.queue.cancel(op.ticket)
-            op.ticket = 0
-            op.attachments |= IS_HELD
-        return 0
-
-    cdef int resume(self, Op* op, int64_t overrun_ns) except -1:
-        """Resumes a held attempt, whose I/O has ended `overrun_ns` later than planned."""
-        if op.ticket:
-            self.queue.cancel(op.ticket)
-        op.attachments &= ~IS_HELD
-        op.now.slowed_ns += overrun_ns
-        op.now.duration_ns = later(op.now.duration_ns, overrun_ns)
-        op.ticket = self.schedule(self.time_left_ns(op), NORMAL, WORK_ENDS, op.id)
-        return 0
-
-    cdef int detach(self, Op* op) except -1:
-        """Ends the attempt's transfer and saves, since it works no further."""
-        cdef int attachments = op.attachments
-        op.attachments = 0
-        if attachments & ON_LINK:
-            self.link.remove(op.id)
-        if attachments & COUNTS_SAVES:
-            count_saves(op, self.now_ns, self.savings(op))
-        return self.saver.job_stops(op) if attachments & SAVES_STEPWISE else 0
-
-    cdef Savings final_savings(self, Op* op) except *:
-        """The checkpoint totals of an attempt that is over, or that the end of the run has cut off."""
-        self.detach(op)
-        return self.savings(op)[0] if op.checkpoints.every_ns else Savings(0, 0, 0, 0, 0)
 
     cdef int hang(self, Op* op) except -1:
         """The attempt has reached the point at which a fault hangs it."""
@@ -341,26 +284,6 @@ cdef class Operations(Resources):
         op.ticket = op.alarms = 0
         return self.keep_saves(op) if op.checkpoints.every_ns or op.attachments else 0
 
-    cdef int keep_saves(self, Op* op) except -1:
-        """Keeps what a stopped attempt has saved by now, so that later attempts need not do it again."""
-        self.detach(op)
-        if op.now.stuck or op.phase != RUNNING:
-            return 0
-        if op.now.committed and (op.now.reply == SUCCESS or op.now.lag_ns and op.now.work != NOTHING):
-            return 0  # finished work keeps no checkpoint, even if a policy gives up on its reply
-        if not op.checkpoints.every_ns or op.nominal_ns <= 0:
-            return 0
-        cdef Savings* savings = self.savings(op)
-        cdef Checkpoints* left
-        self.progress += savings.saved_ns > savings.resumed_ns
-        op.checkpoints.saved_ns, op.checkpoints.newest = savings.saved_ns, savings.newest
-        op.now.stuck = True  # so that this is done only once
-        if op.role == REMOTE and op.item >= 0:
-            left = &_handover(self, op).left
-            if (<Site>op.site).saves_stepwise or savings.saved_ns > left.saved_ns:
-                left[0] = op.checkpoints
-        return 0
-
     cdef int release(self, Op* op) except -1:
         """Has the system free what the attempt holds, once."""
         if not op.now.released:
@@ -478,16 +401,16 @@ cdef class Operations(Resources):
         return True
 
 
-cdef inline Handover* _handover(Operations k, const Op* op) except NULL:
-    return <Handover*>k.saved_table.at(op.item)
+cdef inline int64_t* _overhead_ns(Operations k, const Op* op) except NULL:
+    return <int64_t*>k.overhead_table.at(op.item)
 
 
 cdef int _hand_over_overhead(Operations k, Op* op) except -1:
     """Moves the overhead of `deduplicate` or `atomic` from the client's operation to its job."""
     if op.role == REMOTE:
-        op.now.duration_ns = later(op.now.duration_ns, _handover(k, op).overhead_ns)
+        op.now.duration_ns = later(op.now.duration_ns, _overhead_ns(k, op)[0])
     elif not op.now.refused:
-        _handover(k, op).overhead_ns = op.now.duration_ns
+        _overhead_ns(k, op)[0] = op.now.duration_ns
         op.now.duration_ns = 0
     return 0
 

@@ -45,7 +45,7 @@ cdef class Resources(Clock):
     cpdef bint will_return(self, int32_t resource) except -1
     cdef int32_t any_in_service(self, uint64_t bits) except -2
 
-    # `Kernel` overrides these.
+    # `Decisions` and `Kernel` override these.
     cdef int64_t ask_downtime(self, Site site, int32_t resource, int32_t cause) except -2
     cdef int uptime_changes(self, int32_t resource) except -1
     cdef int came_up(self, int32_t resource) except -1
