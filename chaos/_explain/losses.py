@@ -1,13 +1,12 @@
 """Finds when and why a model lost items, or gave them up as failed or skipped."""
 
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
 
 from chaos._core.records.ledger import Claim, ItemState
-from chaos._explain.trace import Trace
+from chaos._explain.trace import Trace, once_per_trace
 
 # A call of `Outcome.lost_at` may scan all the items. The calls are limited so that they scan about
 # `_SCAN_BUDGET` items in all, but their number stays between the other two limits.
@@ -24,14 +23,24 @@ class Loss(NamedTuple):
     is_exact: bool = True  # false if it is estimated from a sample
 
 
-_LOST: WeakKeyDictionary[Trace, list[Loss]] = WeakKeyDictionary()
-
-
+@once_per_trace
 def lost(trace: Trace) -> list[Loss]:
     """The items that the system never accounted for, and that vanished at a known time."""
-    if trace not in _LOST:
-        _LOST[trace] = _find_lost(trace)
-    return _LOST[trace]
+    outcome = trace.outcome
+    if outcome.lost_at is None:
+        return []
+    unclaimed = np.flatnonzero(outcome.states & ItemState.CLAIM_MASK == Claim.UNCLAIMED)
+    calls = min(max(_SCAN_BUDGET // outcome.ledger.items, _FEWEST_CALLS), _MOST_CALLS)
+    # If there are more items than calls, the first of every `stride` items stands for them all.
+    stride = max(-(-len(unclaimed) // calls), 1)
+    answers = [outcome.lost_at(item) or ("", -1) for item in unclaimed[::stride].tolist()]
+    answer_of_item = np.arange(len(unclaimed)) // stride
+    times_ns = np.array([time_ns for _, time_ns in answers], np.int64)[answer_of_item]
+    found = []
+    for reason in dict.fromkeys(reason for reason, _ in answers if reason):
+        chosen = np.array([answer[0] == reason for answer in answers])[answer_of_item]
+        found.append(Loss("lost", reason, unclaimed[chosen], times_ns[chosen], stride == 1))
+    return found
 
 
 def lost_times_ns(trace: Trace) -> NDArray[np.int64]:
@@ -52,22 +61,4 @@ def given_up(trace: Trace, most: int) -> list[Loss]:
         for cause in distinct[np.argsort(-counts, kind="stable")[:most]].tolist():
             items = np.flatnonzero((claims == claim) & (causes == cause))
             found.append(Loss(fate, trace.text(cause), items, outcome.times_ns[items, 1]))
-    return found
-
-
-def _find_lost(trace: Trace) -> list[Loss]:
-    outcome = trace.outcome
-    if outcome.lost_at is None:
-        return []
-    unclaimed = np.flatnonzero(outcome.states & ItemState.CLAIM_MASK == Claim.UNCLAIMED)
-    calls = min(max(_SCAN_BUDGET // outcome.ledger.items, _FEWEST_CALLS), _MOST_CALLS)
-    # If there are more items than calls, the first of every `stride` items stands for them all.
-    stride = max(-(-len(unclaimed) // calls), 1)
-    answers = [outcome.lost_at(item) or ("", -1) for item in unclaimed[::stride].tolist()]
-    answer_of_item = np.arange(len(unclaimed)) // stride
-    times_ns = np.array([time_ns for _, time_ns in answers], np.int64)[answer_of_item]
-    found = []
-    for reason in dict.fromkeys(reason for reason, _ in answers if reason):
-        chosen = np.array([answer[0] == reason for answer in answers])[answer_of_item]
-        found.append(Loss("lost", reason, unclaimed[chosen], times_ns[chosen], stride == 1))
     return found

@@ -1,16 +1,12 @@
 """Finds the times in a traced run at which checks were violated and faults took effect."""
 
-from weakref import WeakKeyDictionary
-
 import numpy as np
 
 from chaos._checks.service import Bounds, Recovers
 from chaos._core.records.ledger import Claim, ItemState, What
 from chaos._explain.losses import lost
 from chaos._explain.steps import Row, Step, troubled_steps
-from chaos._explain.trace import REMOTE, Rows, Trace
-
-_STEPS: WeakKeyDictionary[Trace, list[Step]] = WeakKeyDictionary()
+from chaos._explain.trace import REMOTE, Rows, Trace, once_per_trace
 
 
 def violations(trace: Trace) -> dict[int, list[str]]:
@@ -22,11 +18,10 @@ def violations(trace: Trace) -> dict[int, list[str]]:
     return dict(sorted(found.items()))
 
 
+@once_per_trace
 def steps_in_trouble(trace: Trace) -> list[Step]:
-    """The trace's `troubled_steps`, read once for its picture and its transcript. Do not change them."""
-    if trace not in _STEPS:
-        _STEPS[trace] = troubled_steps(trace)[0]
-    return _STEPS[trace]
+    """The trace's `troubled_steps`, read once for its picture and its transcript."""
+    return troubled_steps(trace)[0]
 
 
 def hits(trace: Trace) -> Rows:

@@ -1,6 +1,9 @@
 """Replays a run with tracing on. `explain`, the charts and the Perfetto export all read this trace."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from functools import wraps
+from typing import NamedTuple, TypeVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +19,7 @@ from chaos._explain.summed import Summed
 from chaos._scenario.scenario import Variant
 
 Rows = NDArray[np.void]
+_Found = TypeVar("_Found")
 # After this many rows, a trace only sums the attempts that go well.
 WHOLE_ROWS = 100_000
 # Values of `Role` in _core/records/operation.pxd: a job in the cluster, and its client's view of that job.
@@ -106,3 +110,16 @@ class Trace:
                 since_ns, why = down.pop(resource)
                 found.append((resource, since_ns, time_ns, why))
         return found + [(resource, since_ns, self.end_ns, why) for resource, (since_ns, why) in down.items()]
+
+
+def once_per_trace(find: Callable[[Trace], _Found]) -> Callable[[Trace], _Found]:
+    """Keeps a function's answer for as long as the trace lives. Callers must not change that answer."""
+    answers: WeakKeyDictionary[Trace, _Found] = WeakKeyDictionary()
+
+    @wraps(find)
+    def answer(trace: Trace) -> _Found:
+        if trace not in answers:
+            answers[trace] = find(trace)
+        return answers[trace]
+
+    return answer
