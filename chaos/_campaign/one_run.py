@@ -48,7 +48,11 @@ def _hide_secrets(outcome: Outcome) -> None:
     outcome.no_verdict = outcome.no_verdict and hide(outcome.no_verdict)
     outcome.undecided = {name: hide(why) for name, why in outcome.undecided.items()}
     outcome.judged = {name: found and hide(found) for name, found in outcome.judged.items()}
-    outcome.blamed_files = {name: list(map(hide, files)) for name, files in outcome.blamed_files.items()}
+    outcome.blamed_files = {
+        check: {hide(name): line for name, line in files.items()}
+        for check, files in outcome.blamed_files.items()
+    }
+    outcome.first_targets = {name: hide(target) for name, target in outcome.first_targets.items()}
     outcome.reports = [report._replace(cause=hide(report.cause)) for report in outcome.reports]
     # Faults select paths and requests by glob, so in those a secret becomes `*`, which still matches.
     outcome.injection_points = [

@@ -66,6 +66,14 @@ class FileUse(Struct):
     lines: int | None = None  # None if it is not text, or is too large to count
 
 
+class WrongLine(NamedTuple):
+    """A line of an output that has taken the place of one line of the baseline's. Secrets are hidden."""
+
+    number: int  # from 1
+    usual: str
+    actual: str
+
+
 class Activity(Struct):
     """The timeline of one run. `messages` is empty unless the run was traced, as it is for a report."""
 

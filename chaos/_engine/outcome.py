@@ -21,7 +21,7 @@ from chaos._units import format_duration
 from chaos._workloads.table import Workload
 
 if TYPE_CHECKING:
-    from chaos._engine.activity import Activity
+    from chaos._engine.activity import Activity, WrongLine
 
 # A row of the log of hits or of the trace. `What` in _core/records/ledger.pxd gives each field's meaning.
 _FIELDS_32 = ("what", "site", "item", "resource", "attempt", "detail", "text", "repeats")
@@ -120,11 +120,11 @@ class Outcome(msgspec.Struct, kw_only=True):
     unjudged: frozenset[str] = frozenset()  # checks that do not apply to this run
     # Checks that the kind has judged in its own way: the evidence of a violation, or None if one holds.
     judged: Mapping[str, str | None] = {}
-    blamed_files: Mapping[
-        str, Sequence[str]
-    ] = {}  # by check in `judged`: the files that its evidence is about
+    # By check in `judged`: the files that its evidence is about, each with the wrong line that it quotes.
+    blamed_files: Mapping[str, Mapping[str, WrongLine | None]] = {}
     undecided: Mapping[str, str] = {}  # checks that apply and could not be judged: why, and what to do
     why_idle: dict[str, str] = {}  # by name of a fault that never fired: the reason, where it is known
+    first_targets: Mapping[str, str] = {}  # by fault: the first process, connection or request that it hit
     no_verdict: str | None = None  # if no check at all can be judged: why, and what to do
     # The code submits jobs and exits, without waiting for them or reporting on them.
     is_detached: bool = False

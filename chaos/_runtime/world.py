@@ -286,6 +286,7 @@ class World:
             calls=self.supervisor.stats().calls,
             is_too_costly=self.is_too_costly,
             activity=self._activity(),
+            first_targets=self.node_faults.first_targets(),
             **self.drivers.outcome_fields() | fields,
         )
         for name, count in self.commands.misses.items():

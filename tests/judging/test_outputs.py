@@ -307,7 +307,7 @@ def test_large_outputs_are_compared_in_bounded_memory():
             return blobs.Store().add(rows(start) if start else date for start in range(0, 10**6, 1000))
         run, first, second = blob(b"09:30\\n", 999_000), blob(b"09:10\\n", 0), blob(b"17:45\\n", 0)
         before = resource.getrusage(0).ru_maxrss
-        print(lines.difference(run, first, second, noise.Noise(), False))
+        print(lines.difference(run, first, second, noise.Noise(), False).words)
         print(resource.getrusage(0).ru_maxrss - before)
     """
     said = subprocess.check_output([sys.executable, "-c", textwrap.dedent(program)], text=True).split()

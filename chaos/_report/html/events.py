@@ -113,14 +113,8 @@ def _victim(frame: Frame, hit: Row, site: str) -> str:
 
 
 def _target(frame: Frame, fault: FaultPlan) -> str:
-    """A suffix for the fault's label that names the file or the like that was hit, if that is short.
-
-    It comes from the transcript's first line "fault NAME hits ...", or else from the fault's `paths`.
-    """
-    notes = frame.trace.outcome.ledger.texts if frame.trace.kind.keeps_transcript else ()
-    opening = f"fault {fault.name} hits "
-    found = next((text.removeprefix(opening) for text in map(str, notes) if text.startswith(opening)), "")
-    found = found.partition(", from ")[0] or ", ".join(fault.values["paths"] or ())
+    """A suffix for the fault's label that names what it hit, or else its `paths`, if that is short."""
+    found = frame.trace.outcome.first_targets.get(fault.name) or ", ".join(fault.values["paths"] or ())
     return f", {found}" if 0 < len(found) <= 30 else ""
 
 

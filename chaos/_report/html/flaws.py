@@ -3,10 +3,8 @@
 A file is "blamed" if a violated check's evidence is about it. A "tree" is a process with all that it starts.
 """
 
-import re
-
 from chaos._checks.base import some
-from chaos._engine.activity import Activity, FileUse, Lane
+from chaos._engine.activity import Activity, FileUse, Lane, WrongLine
 from chaos._explain.trace import Trace
 
 _MOST_CAUSES = 3  # the most upstream files to draw
@@ -39,9 +37,8 @@ def flaws(trace: Trace, run: Activity, baseline: Activity) -> dict[str, str]:
             else:
                 words = {"no-duplicates": "duplicates", "nothing-lost": "incomplete"}.get(check, "wrong")
                 how = _difference(run.file_uses.get(lane.name), baseline.file_uses.get(lane.name))
-                if how == _OTHER_CONTENTS:
-                    evidence = trace.run.evidence.get(check, "")
-                    how = _wrong_line(lane.name, run.file_uses[lane.name], evidence) or how
+                if how == _OTHER_CONTENTS and (line := trace.outcome.blamed_files[check][lane.name]):
+                    how = _quoted(line, run.file_uses[lane.name]) or how
                 words += f": {how}" * bool(how)
                 words += "".join(f", after reading {name}" for name in sources.get(lane.name, [])[:1])
             found[lane.name] = words
@@ -101,16 +98,9 @@ def _difference(in_run: FileUse | None, in_baseline: FileUse | None) -> str:
     return f"{some(abs(more), noun)} {'too many' if more > 0 else 'too few'}" if more else _OTHER_CONTENTS
 
 
-def _wrong_line(name: str, use: FileUse, evidence: str) -> str:
-    """Words such as '"820", not "5050"', if the evidence shows that one short line of the file has changed.
-
-    The values come from the evidence and not from the file, since secrets are already hidden there.
-    """
-    value = f"(.{{1,{_LONGEST_VALUE}}})"
-    heading = rf"(?<!\S){re.escape(name)} differs from the baseline's at line ([\d,]+):"
-    if not (found := re.search(rf"{heading}\n *- {value}\n *\+ {value}$", evidence, re.MULTILINE)):
+def _quoted(line: WrongLine, use: FileUse) -> str:
+    """Words such as '"820", not "5050"', if both values are short."""
+    is_short = all(0 < len(value) <= _LONGEST_VALUE for value in (line.usual, line.actual))
+    if not is_short or line.usual == line.actual:  # two secrets may be hidden under one name
         return ""
-    number, usual, actual = found.groups()
-    if usual == actual:  # two secrets are hidden under one name
-        return ""
-    return f"line {number} is " * (use.lines != 1) + f'"{actual}", not "{usual}"'
+    return f"line {line.number:,} is " * (use.lines != 1) + f'"{line.actual}", not "{line.usual}"'

@@ -41,7 +41,8 @@ class NodeFaults:
         self, supervisor: sv.Supervisor, host: LoginNode, trees: Trees, faults: Sequence[FaultPlan]
     ) -> None:
         self._supervisor, self._host, self._trees, self._plans = supervisor, host, trees, faults
-        self._timed: list[Timed] = []
+        self._faults: list[Timed] = []
+        self._timed: list[Timed] = []  # those that fire by a timer
         self._network: list[NetworkFault] = []
         self._http: HttpFaults | None = None
         # For each fault, a function that says why it has not fired.
@@ -64,6 +65,7 @@ class NodeFaults:
             if not (plan.sites and plan.values["rate"]):
                 continue
             site, fault = plan.sites[0], Timed(host, index, plan)
+            self._faults.append(fault)
             delay_ns = strike_delay_ns(plan, host.k.seed, length_ns) or 0
             if site == HTTP.name:
                 at_http.append(fault)
@@ -132,6 +134,9 @@ class NodeFaults:
             self._http.let_go()
         if LOGIN in self._without_power.values():
             self._supervisor.nodes.set_power(LOGIN, True)
+
+    def first_targets(self) -> dict[str, str]:
+        return {fault.plan.name: fault.first_target for fault in self._faults if fault.first_target}
 
     def why_idle(self) -> dict[str, str]:
         """For each fault that has not fired, the reason, if that is known."""

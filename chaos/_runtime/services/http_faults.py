@@ -97,7 +97,7 @@ class HttpFaults:
                 continue
             if (by_ns := fault.selects(row_of(self._host, flow.server))) is None:
                 continue
-            fault.note(f"{line[:100]}, from {flow.client} to {flow.server}")
+            fault.note(line[:100], f", from {flow.client} to {flow.server}")
             if values["effect"] != "delay":
                 harm = harm._replace(fault=values)
             elif values["after_effect"]:

@@ -17,6 +17,7 @@ class Timed:
     def __init__(self, host: LoginNode, index: int, plan: FaultPlan) -> None:
         self.plan, self.values, self._host, self._index = plan, plan.values, host, index
         self._fault, self._site = host.k.faults[index], host.k.sites[plan.sites[0]]
+        self.first_target = ""  # the words for what it hit first
         self._strike: Callable[[], None] | None = None
         # `_planned` is when the latest timer is to fire, and the end of the window that it was set for.
         self._delay_ns, self._planned = 0, (-1, -1)
@@ -43,8 +44,9 @@ class Timed:
         """
         return self._host.offer(self._fault, self._site, row)
 
-    def note(self, what: str) -> None:
-        self._host.k.note(-1, -1, f"fault {self.plan.name} hits {what}")
+    def note(self, target: str, detail: str = "") -> None:
+        self.first_target = self.first_target or target
+        self._host.k.note(-1, -1, f"fault {self.plan.name} hits {target}{detail}")
 
     def at_end(self, action: Callable[[], None]) -> None:
         """Has `action` called when the window closes, to undo an effect."""

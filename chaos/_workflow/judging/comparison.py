@@ -7,9 +7,10 @@ from contextlib import suppress
 
 from msgspec import Struct, field
 
+from chaos._engine.activity import WrongLine
 from chaos._workflow.judging import layouts, lines
 from chaos._workflow.judging.blobs import Blob, Store
-from chaos._workflow.judging.lines import Incomparable
+from chaos._workflow.judging.lines import Difference, Incomparable
 from chaos._workflow.judging.noise import Noise
 from chaos._workflow.judging.unpacking import joined, unpack
 
@@ -26,6 +27,7 @@ class Differences(Struct):
     wrong: list[str] = field(default_factory=list)  # only the first wrong file is compared in full
     # The first wrong file's name, and then those of later files that `is_plainly_same` rejects.
     wrong_files: _Names = field(default_factory=list)
+    wrong_lines: dict[str, WrongLine] = field(default_factory=dict)  # those that `wrong` quotes, by file
     doubts: list[str] = field(default_factory=list)  # differences that can be judged neither right nor wrong
 
 
@@ -152,7 +154,7 @@ class Comparison:
         if how and varies_anyway and self._reads_contents:
             if not self._found.wrong:
                 self._found.wrong_files.append(names[0][0])
-            self._found.wrong.append(f"{names[0][0]} {_TOGETHER} differs from the baseline's{how}")
+            self._found.wrong.append(f"{names[0][0]} {_TOGETHER} differs from the baseline's{how.words}")
         return varies_anyway or not how
 
     def _are_shared_out_differently(self, *sides: list[Blob]) -> bool:
@@ -190,7 +192,9 @@ class Comparison:
         store = Store()
         if not (theirs := unpack(first, store)) or theirs.damage:
             if how := self._difference(is_unordered, run, first, second):
-                self._found.wrong.append(f"{name} differs from the baseline's{how}")
+                self._found.wrong.append(f"{name} differs from the baseline's{how.words}")
+                if how.line:
+                    self._found.wrong_lines[name] = how.line
             return
         ours, others = unpack(run, store), unpack(second, store)
         if not ours or ours.format != theirs.format or ours.damage:
@@ -206,9 +210,10 @@ class Comparison:
             *(f"{member} is not in the baseline's" for member in found.extra),
             *found.wrong,
         ]
+        self._found.wrong_lines |= found.wrong_lines
         self._found.doubts += found.doubts
 
-    def _difference(self, is_unordered: bool, *blobs: Blob) -> str | None:
+    def _difference(self, is_unordered: bool, *blobs: Blob) -> Difference | None:
         """How the blobs' lines differ, allowing for formats in which order does or does not matter."""
 
         def are_alike_as(restated: Callable[[Blob], Blob | None]) -> bool:
@@ -229,7 +234,7 @@ class Comparison:
                 )
             return how
         if is_unordered and layouts.has_mixed_records(run, first, self._noise.masked):
-            return ": it has the same lines, but those of different records are mixed"
+            return Difference(": it has the same lines, but those of different records are mixed")
         if (
             is_unordered
             and layouts.has_moved_header(run, first)

@@ -13,6 +13,7 @@ from functools import partial
 from itertools import groupby, islice, zip_longest
 from typing import NamedTuple
 
+from chaos._engine.activity import WrongLine
 from chaos._secrets import hider
 from chaos._workflow.judging import gaps
 from chaos._workflow.judging.blobs import Blob, Store, chunks
@@ -36,6 +37,13 @@ class Incomparable(Exception):
     """An output cannot be judged right or wrong. The message is a phrase that follows the output's name."""
 
 
+class Difference(NamedTuple):
+    """How a file differs."""
+
+    words: str  # a phrase that follows "differs from the baseline's"
+    line: WrongLine | None = None
+
+
 class Miscount(NamedTuple):
     """A line that occurs more or less often than in the baseline."""
 
@@ -53,10 +61,10 @@ def have_same_lines(one: Blob, other: Blob) -> bool:
     return one.size == other.size and unordered_digest(one.lines()) == unordered_digest(other.lines())
 
 
-def difference(run: Blob, first: Blob, second: Blob, noise: Noise, is_unordered: bool) -> str | None:
-    """The first real difference, as a phrase that follows "differs from the baseline's"; or None."""
+def difference(run: Blob, first: Blob, second: Blob, noise: Noise, is_unordered: bool) -> Difference | None:
+    """The first real difference, or None."""
     if not run.size:
-        return ": it is empty"
+        return Difference(": it is empty")
     if not (is_text(first) and is_text(run)):
         return _of_bytes(run, first, second, noise)
     unsteady = None if is_unordered else _unsteady(first, second, noise)
@@ -78,12 +86,18 @@ def difference(run: Blob, first: Blob, second: Blob, noise: Noise, is_unordered:
     if number is None:
         return None
     ours, one, other = (list(islice(blob.lines(), number, number + _WINDOW)) for blob in (run, first, second))
-    place = "" if is_unordered else f" at line {number + 1:,}"
-    if not is_unordered and ours and one and _is_only_reordered(run, first, second, noise):
+    gone, new = _first_change(ours, one, other, noise)
+    shown = "".join(f"\n  {sign} {line}" for sign, lines in (("-", gone), ("+", new)) for line in lines)
+    if is_unordered:
+        return Difference(f":{shown}")
+    place = f" at line {number + 1:,}"
+    if ours and one and _is_only_reordered(run, first, second, noise):
         if one[0] != other[0]:  # the lines may be events in order of time, or of job id
             raise Incomparable("differs only in the order of lines that hold dates, ids or hosts")
         place += ", but only in the order of its lines (if any order will do, list it in system.once)"
-    return f"{place}:{_diff(ours, one, other, noise)}"
+    elif len(gone) == 1 and new:
+        return Difference(f"{place}:{shown}", WrongLine(number + 1, gone[0], new[0]))
+    return Difference(f"{place}:{shown}")
 
 
 def miscounts(run: Blob, first: Blob, second: Blob, noise: Noise) -> Iterator[Miscount]:
@@ -211,7 +225,7 @@ def _first_difference(run: Blob, first: Blob, second: Blob, noise: Noise, unstea
     return None
 
 
-def _of_bytes(run: Blob, first: Blob, second: Blob, noise: Noise) -> str | None:
+def _of_bytes(run: Blob, first: Blob, second: Blob, noise: Noise) -> Difference | None:
     """Compares binary files, in which only dates and names written as text can be recognised as noise."""
     if (unsteady := _unsteady(first, second, noise)) == set():
         if _first_difference(run, first, second, noise, unsteady) is None:
@@ -224,14 +238,14 @@ def _of_bytes(run: Blob, first: Blob, second: Blob, noise: Noise) -> str | None:
         if not (is_short or (is_as_long and _differs_far_from_noise(run, first, second))):
             raise Incomparable("is binary, and differs between runs without faults too")
     if run.size != first.size:
-        return f": it has {run.size:,} bytes, and not {first.size:,}"
+        return Difference(f": it has {run.size:,} bytes, and not {first.size:,}")
     place = 0
     for ours, theirs in zip(chunks(run.open()), chunks(first.open()), strict=True):
         if ours != theirs:
             place += common_length(ours, theirs)
             break
         place += len(ours)
-    return f" from byte {place:,} on"
+    return Difference(f" from byte {place:,} on")
 
 
 def _differs_far_from_noise(run: Blob, first: Blob, second: Blob) -> bool:
@@ -247,8 +261,10 @@ def _differs_far_from_noise(run: Blob, first: Blob, second: Blob) -> bool:
     return is_suspect
 
 
-def _diff(run: list[bytes], first: list[bytes], second: list[bytes], noise: Noise) -> str:
-    """The first change, with - for the baseline's lines and + for the run's."""
+def _first_change(
+    run: list[bytes], first: list[bytes], second: list[bytes], noise: Noise
+) -> tuple[list[str], list[str]]:
+    """The baseline's lines that are gone, and the run's that are in their place, as they are to be shown."""
     pairs = list(zip(first, second, strict=True))
     alike = [
         next((one for one, other in pairs if not noise.likeness(line, one, other)), line) for line in run
@@ -257,13 +273,13 @@ def _diff(run: list[bytes], first: list[bytes], second: list[bytes], noise: Nois
     _, start, end, our_start, our_end = next((one for one in changes if one[0] != "equal"), changes[0])
     gone, new = first[start:end], run[our_start:our_end]
     column = common_length(gone[0], new[0]) if gone and new else 0
-    shown = []
-    for sign, lines in (("-", gone), ("+", new)):
-        shown += [f"{sign} {_shown(line, column)}" for line in lines[:_SHOWN_LINES]]
-        shown += [f"{sign} ..."] * (len(lines) > _SHOWN_LINES)
+    usual, actual = (
+        [_shown(line, column) for line in lines[:_SHOWN_LINES]] + ["..."] * (len(lines) > _SHOWN_LINES)
+        for lines in (gone, new)
+    )
     if new and not new[-1].endswith(b"\n") and (not gone or gone[-1].endswith(b"\n")):
-        shown[-1] += " (no line end)"
-    return "".join(f"\n  {line}" for line in shown)
+        actual[-1] += " (no line end)"
+    return usual, actual
 
 
 def _shown(line: bytes, column: int = 0) -> str:

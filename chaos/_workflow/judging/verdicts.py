@@ -1,8 +1,9 @@
 """Applies the checks to a run's facts and its baseline's."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 
+from chaos._engine.activity import WrongLine
 from chaos._engine.outcome import Outcome
 from chaos._settings import Table
 from chaos._units import format_duration
@@ -30,7 +31,7 @@ class Judge:
         self._run, self._baseline, self._run_second, self._settings = run, baseline, second, settings
         self._evidence: dict[str, str | None] = {}
         self._doubts: dict[str, str] = {}
-        self._blamed: dict[str, Sequence[str]] = {}
+        self._blamed: dict[str, dict[str, WrongLine | None]] = {}
 
     def fill_in(self, outcome: Outcome) -> None:
         outcome.no_verdict = self._flaw_of_baseline() or outcome.no_verdict
@@ -49,14 +50,19 @@ class Judge:
         outcome.is_detached = not self._is_waited_for(self._baseline)
 
     def _note(
-        self, check: str, evidence: str | None = None, doubt: str | None = None, files: Sequence[str] = ()
+        self,
+        check: str,
+        evidence: str | None = None,
+        doubt: str | None = None,
+        files: Sequence[str] = (),
+        quoted: Mapping[str, WrongLine] | None = None,
     ) -> None:
         """Records that the check applies, with any evidence or doubt. The first piece of evidence stands.
 
-        `files` are those that the evidence is about.
+        `files` are those that the evidence is about, and `quoted` has their wrong lines.
         """
         if evidence:
-            self._blamed.setdefault(check, files)
+            self._blamed.setdefault(check, {name: (quoted or {}).get(name) for name in files})
         self._evidence[check] = self._evidence.get(check) or evidence
         if doubt:
             self._doubts.setdefault(check, doubt)
@@ -133,9 +139,8 @@ class Judge:
         found = self._compared(run.outputs_at_exit, _done_at_exit, True)
         wrong = f"at that time {found.wrong[0]}" if found.wrong else None
         if untruth := self._missing(found, run.outputs_at_exit, "then") or wrong:
-            self._note(
-                "truthful", f"{self._claim()}, but {untruth}", files=found.missing or found.wrong_files
-            )
+            files = found.missing or found.wrong_files
+            self._note("truthful", f"{self._claim()}, but {untruth}", files=files, quoted=found.wrong_lines)
 
     def _judge_end(self, found: Differences) -> None:
         """Judges the final outputs. A command that only submits may leave some missing, but none wrong."""
@@ -151,7 +156,7 @@ class Judge:
             untruth, files = run.rejection, []
         else:
             return
-        self._note("truthful", f"{self._claim()}, but {untruth}", files=files)
+        self._note("truthful", f"{self._claim()}, but {untruth}", files=files, quoted=found.wrong_lines)
 
     def _claim(self) -> str:
         if self._run.exit_ns is None:
