@@ -17,7 +17,7 @@ needs_supervisor = pytest.mark.skipif(bool(why_unavailable()), reason="real code
 
 
 def traced(made):
-    return Trace(made, run_once(made, 0))
+    return Trace(made, run_once(made, 0), for_picture=True)
 
 
 def marks(figure, name):

@@ -110,5 +110,6 @@ def run(
         cluster=cluster,
         journal=journal,
         keep=keep,
+        may_be_drawn=True,  # by `save`
     )
     return Result(scenario, results)

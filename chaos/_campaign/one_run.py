@@ -30,7 +30,7 @@ def simulate(variant: Variant, seed: int, watch: Watch = UNWATCHED) -> Outcome:
     # A saved outcome must serve any later report, so record every detail. A run that traces only one item
     # (`traced_item` is not -1) is incomplete, and is not saved.
     if is_saved := saved_outcomes.is_wanted(variant) and watch.traced_item < 0:
-        watch = watch._replace(trace=True, times=True, whole_rows=None)
+        watch = watch._replace(trace=True, times=True, whole_rows=None, measures_files=True)
     outcome = kind.simulate(variant.plan, seed, _for_checks(variant, watch))
     if kind.runs_users_code:
         _hide_secrets(outcome)

@@ -84,7 +84,7 @@ class Activity(Struct):
     nodes: list[Lane]  # the services' nodes, and then the cluster's nodes that ran jobs
     messages: list[Message]
     jobs_are_items: bool  # whether the items that the checks count are these jobs
-    # `files` has a lane for each file in `system.outputs` or `system.once`. In a baseline or a traced run, it
+    # `files` has a lane for each file in `system.outputs` or `system.once`. With `Watch.measures_files`, it
     # also has the other files that the run wrote in its folder, and `file_uses` has each file's use, by name.
     files: list[Lane] = field(default_factory=list)
     file_uses: dict[str, FileUse] = field(default_factory=dict)

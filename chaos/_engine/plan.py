@@ -177,6 +177,7 @@ class Watch(NamedTuple):
     # Called with the files on this machine that real code has used, for the journal.
     read: Callable[[frozenset[Input]], None] | None = None
     keep: Path | None = None  # a folder in which to save what real code has written
+    measures_files: bool = False  # an HTML report may follow, so fill in `Activity.file_uses`
     is_last: bool = False  # no run follows, so nothing is recorded for one to reuse
     # These two do change the run. Only `explore` sets them.
     most_idle_calls: int | None = None  # stop real code, unjudged, after this many calls with no progress

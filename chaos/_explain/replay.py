@@ -18,7 +18,7 @@ class NoReplay(Exception):
 
 
 def replayed(name: str, table: Table, run: RunResult, may_run_code: bool) -> Trace:
-    """Traces a run again, from the scenario table that its result holds. Raises NoReplay."""
+    """Traces a run for a picture, from the scenario table that its result holds. Raises NoReplay."""
     if run.error is not None:
         raise NoReplay("the harness failed in this run")
     if not table:
@@ -27,7 +27,7 @@ def replayed(name: str, table: Table, run: RunResult, may_run_code: bool) -> Tra
         raise NoReplay("a replay would run Python code that the result names; --run-code allows that")
     try:
         variant = from_document(table, Path("saved.toml"), "its scenario").variants[0]
-        return Trace(msgspec.structs.replace(variant, name=name), run)
+        return Trace(msgspec.structs.replace(variant, name=name), run, for_picture=True)
     except InputError as error:
         raise NoReplay(f"it no longer loads: {error.problems[0]}") from None
     except HarnessError as error:

@@ -44,7 +44,14 @@ class Spans(NamedTuple):
 class Trace:
     """A run's outcome, with a row for each thing that happened in it."""
 
-    def __init__(self, variant: Variant, run: RunResult, item: int = -1, in_full: bool = False) -> None:
+    def __init__(
+        self,
+        variant: Variant,
+        run: RunResult,
+        item: int = -1,
+        in_full: bool = False,
+        for_picture: bool = False,
+    ) -> None:
         """Replays the run. With `item`, the rows of other items are left out.
 
         Otherwise, unless it is wanted `in_full`, a long run's attempts that go well are only in `summed`.
@@ -52,7 +59,8 @@ class Trace:
         self.variant, self.run, self.item = variant, run, item
         self.kind = kind_named(variant.plan.kind)
         whole_rows = None if in_full or item >= 0 else WHOLE_ROWS
-        self.outcome = replay(variant, run, Watch(trace=True, traced_item=item, whole_rows=whole_rows))
+        watch = Watch(trace=True, traced_item=item, whole_rows=whole_rows, measures_files=for_picture)
+        self.outcome = replay(variant, run, watch)
         condenser = self.outcome.condenser
         self.summed = Summed(condenser) if condenser is not None and condenser.dropped else None
         log = self.outcome.trace

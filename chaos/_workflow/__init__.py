@@ -148,7 +148,7 @@ class WorkflowKind(Kind):
         else:
             tapes = new_tapes(watch)
             outcome, facts, history = run_and_tape(plan, seed, workload, own, tapes)
-            baseline = self._baselines.get(plan, seed, workload, facts, inputs, tapes)
+            baseline = self._baselines.get(plan, seed, workload, facts, inputs, tapes, watch)
         unlogged = amended(plan, settings=plan.settings | {"log": None})
         # For repeats of this run. Collecting injection points changes which system calls stop, so a repeat
         # must collect them too.

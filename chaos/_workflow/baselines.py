@@ -24,8 +24,8 @@ class Baseline:
     """A run of the same plan and seed without faults.
 
     If that run has already been made, pass its `facts`, `inputs` and `tapes`. Otherwise it is made now.
-    `asker` is then the `Watch` of the run that needs this baseline, and decides whether the baseline also
-    records a trace and injection points.
+    `asker` is the `Watch` of that run, or of the run that needs this baseline. It decides whether
+    the baseline also records a trace and injection points, and measures its files.
     """
 
     def __init__(
@@ -43,15 +43,22 @@ class Baseline:
         self.inputs = set(inputs)  # the real files that it has used
         self._watch = Watch(read=self.inputs.update)
         self.tapes = tapes or new_tapes(asker)
-        watch = self._watch._replace(trace=asker.may_be_drawn, injection_points=asker.injection_points)
+        self._measures_files = asker.measures_files
+        watch = self._watch._replace(
+            trace=asker.may_be_drawn,
+            injection_points=asker.injection_points,
+            measures_files=asker.measures_files,
+        )
         self.facts = facts or run_and_tape(self._plan, seed, workload, watch, self.tapes)[1]
         self._repeats: list[Facts] = []
 
-    def serves(self, plan: Plan) -> bool:
-        """Whether it can be this plan's baseline.
+    def serves(self, plan: Plan, asker: Watch) -> bool:
+        """Whether it can be this plan's baseline, and has recorded what the asker's report needs.
 
         Plans with different time limits can share a baseline that succeeded before both limits.
         """
+        if asker.measures_files and not self._measures_files:
+            return False
         limits_ns = {plan.time_limit_ns, self._plan.time_limit_ns}
         return len(limits_ns) == 1 or (
             not self.facts.failure and all(self.facts.effort.end_ns < ns for ns in limits_ns if ns)
@@ -105,7 +112,7 @@ class Baselines:
         """Returns the cached baseline if it is still valid, or else a new one. `facts` forces a new one."""
         key = _key(plan, seed, workload)
         baseline = None if facts else self._kept.get(key)
-        if baseline is None or not baseline.serves(plan) or baseline.is_stale():
+        if baseline is None or not baseline.serves(plan, asker) or baseline.is_stale():
             baseline = Baseline(plan, seed, workload, facts, inputs, tapes, asker)
         self._kept.pop(key, None)
         while self._kept and (

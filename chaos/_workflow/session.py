@@ -66,7 +66,7 @@ def run_once(
     ) as world:
         if is_displaced:
             _displace(world)
-        session = _Session(world, plan, baseline, is_displaced)
+        session = _Session(world, plan, watch, baseline, is_displaced)
         with closing(session.transcript):
             outcome = session.run()
         if watch.injection_points:
@@ -88,11 +88,13 @@ def _displace(world: World) -> None:
 class _Session:
     """One run of a workflow: the command, the jobs that it leaves behind, and then the `accept` script."""
 
-    def __init__(self, world: World, plan: Plan, baseline: Facts | None, is_displaced: bool) -> None:
+    def __init__(
+        self, world: World, plan: Plan, watch: Watch, baseline: Facts | None, is_displaced: bool
+    ) -> None:
         self.history: list[str] = []
         self._world, self._plan, self._settings = world, plan, plan.settings
         self._baseline = baseline
-        self.witness = Witness(world, plan.settings, baseline, is_displaced)
+        self.witness = Witness(world, plan.settings, watch, baseline, is_displaced)
         note = None if world.kernel.trace is None else world.login.note_ahead
         self.transcript = Transcript(world, plan.settings["log"], note)
         world.on_pause = self.transcript.follow

@@ -176,3 +176,8 @@ def test_other_protocols_pass_untouched_and_the_fault_says_why(tmp_path, greetin
 def test_a_pattern_that_matches_nothing_is_told_what_there_was(tmp_path):
     outcome = exchange(tmp_path, {"effect": "fail", "requests": ["POST /*"]}, "GET:/a", "GET:/b")[2]
     assert outcome.why_idle == {"it": "no request matched; there were GET /a, GET /b"}
+
+
+def test_the_first_request_that_a_fault_hits_is_kept_for_its_label(tmp_path):
+    outcome = exchange(tmp_path, {"effect": "fail", "requests": "GET /b*"}, "GET:/a", "GET:/b1", "GET:/b2")[2]
+    assert outcome.first_targets == {"it": "GET /b1"}

@@ -64,8 +64,12 @@ class Campaign:
         progress: Progress | None = None,
         also_reads: Sequence[Variant] = (),
         is_one_run: bool = False,
+        may_be_drawn: bool = False,
     ) -> None:
-        """`is_one_run` says that only one run will be made, so it need record nothing for reuse."""
+        """`is_one_run` says that only one run will be made, so it need record nothing for reuse.
+
+        `may_be_drawn` says that this process may draw the runs later, with the baselines that it has cached.
+        """
         if jobs is not None and (not isinstance(jobs, int) or jobs < 1):
             raise InputError(f"jobs: expected a whole number from 1, not {jobs!r}")
         self.keep = None if keep is None else _folder_to_keep_in(Path(keep), subject, cluster)
@@ -74,7 +78,7 @@ class Campaign:
         self.is_counting = True  # whether the tasks now requested count towards the progress
         self._jobs, self._progress, self._done, self._planned = jobs, progress, 0, 0
         self._variants: list[Variant] = []
-        self._is_one_run = is_one_run
+        self._watch = Watch(is_last=is_one_run, measures_files=may_be_drawn)
         self._journal: Journal | None = None
         self._cluster: DaskClient | None = None
         self._workers: LocalWorkers | None = None
@@ -185,7 +189,7 @@ class Campaign:
                 raise _MoveToWorker
             self._report_progress(part / max(whole, 1))
 
-        watch = Watch(progress=on_progress, is_last=self._is_one_run)
+        watch = self._watch._replace(progress=on_progress)
         executor = Executor(work, self._variants.__getitem__, watch)
         with suppress(_MoveToWorker):
             while backlog and time.monotonic() < deadline:

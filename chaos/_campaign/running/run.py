@@ -98,6 +98,7 @@ def run_scenarios(
     journal: Place | None = None,
     keep: Place | None = None,
     progress: Progress | None = None,
+    may_be_drawn: bool = False,
 ) -> Results:
     chosen = selected(scenarios, variants, seeds)
     pairs = [(scenario, variant) for scenario, kept in chosen for variant in kept]
@@ -115,6 +116,7 @@ def run_scenarios(
         keep=keep,
         progress=progress,
         is_one_run=total == 1,
+        may_be_drawn=may_be_drawn,
     ) as campaign:
         labels = [[scenario.name] * (len(chosen) > 1) + [variant.name] for scenario, variant in pairs]
         each = iter(judged(campaign, pairs, labels))

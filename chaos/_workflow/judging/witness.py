@@ -2,6 +2,7 @@
 
 from chaos._core.kernel.clock import Ending
 from chaos._engine.activity import FileUse, Lane
+from chaos._engine.plan import Watch
 from chaos._runtime.hangs import Stop
 from chaos._runtime.supervisor import events
 from chaos._runtime.world import World
@@ -28,12 +29,14 @@ class Witness:
     `is_displaced` marks the second baseline, which is run with other dates, job ids and nodes.
     """
 
-    def __init__(self, world: World, settings: Table, baseline: Facts | None, is_displaced: bool) -> None:
+    def __init__(
+        self, world: World, settings: Table, watch: Watch, baseline: Facts | None, is_displaced: bool
+    ) -> None:
         self.facts, self._is_displaced = Facts(), is_displaced
         self.files: list[Lane] = []  # these two are for the run's `Activity`
         self.file_uses: dict[str, FileUse] = {}
-        # Only a traced run and the first baseline are ever drawn.
-        self._may_be_drawn = world.kernel.trace is not None or not (baseline or is_displaced)
+        # Only a traced run and a baseline are ever drawn.
+        self._may_be_drawn = watch.measures_files and (watch.trace or not baseline)
         self._world, self._settings, self._layer, self._folder = world, settings, world.layer, world.folder
         self._store = Store(baseline.outputs.made.values() if baseline else ())
         self._left: list[Job] = []  # the jobs that were there when the command ended
