@@ -38,8 +38,12 @@ enum { SMALLEST_PAGE = 4096 };
 typedef struct { uint64_t at[6]; } Args;
 
 /* registers.c. Only arch/ looks inside `user` and `call`. The thread must be in a ptrace stop. */
-typedef struct { struct user_regs_struct user; int call; bool is_32_bit; } Registers;
+typedef struct { struct user_regs_struct user; int call; bool is_32_bit, is_partial; } Registers;
 bool registers_read(pid_t tid, Registers *regs);
+/* Speed: at a seccomp stop, this may read only the call, its arguments and the program counter. It then sets
+ * `is_partial`, and the result must not be written back. */
+void registers_read_call(pid_t tid, Registers *regs);
+void registers_skip_call(pid_t tid, const Registers *regs, long result); /* at that stop, with all else unchanged */
 bool registers_write(pid_t tid, const Registers *regs);
 Address registers_pc(const Registers *regs);
 void registers_set_pc(Registers *regs, Address pc);

@@ -30,8 +30,8 @@ static HandlerResult on_any_ioctl(Thread *t) {
 
 static Handler on_unsupported, on_mount;
 
-/* restart_syscall. A restart that we did not ask for is left to the kernel. */
-static HandlerResult on_restart(Thread *t) {
+/* A call that is left to the kernel, and stops only so that call.c or tracee.c learns of it. */
+static HandlerResult on_noticed(Thread *t) {
     (void)t;
     return GO;
 }
@@ -51,7 +51,7 @@ static const Entry table[] = {
     /* Time */
     CALL(clock_gettime, on_clock_gettime), CALL(gettimeofday, on_gettimeofday), CALL(time, on_time),
     CALL(times, on_times), CALL(nanosleep, on_sleep), CALL(clock_nanosleep, on_sleep),
-    CALL(sched_yield, on_sched_yield), CALL(restart_syscall, on_restart),
+    CALL(sched_yield, on_sched_yield), CALL(restart_syscall, on_noticed),
     CALL(alarm, on_alarm), CALL(setitimer, on_itimer), CALL(getitimer, on_itimer),
     CALL(timer_create, on_timer_create), CALL(timer_settime, on_timer_call), CALL(timer_gettime, on_timer_call),
     CALL(timer_getoverrun, on_timer_call), CALL(timer_delete, on_timer_call),
@@ -61,7 +61,7 @@ static const Entry table[] = {
 
     /* Processes and threads */
     CALL(clone, on_clone), NEW_CALL(clone3, on_clone), CALL(fork, on_clone), CALL(vfork, on_clone),
-    CALL(execve, on_exec), CALL(execveat, on_exec), CALL(exit, on_exit_thread),
+    CALL(execve, on_exec), CALL(execveat, on_exec), CALL(exit, on_exit_thread), CALL(exit_group, on_noticed),
     CALL(wait4, on_wait), CALL(waitid, on_wait),
     CALL(futex, on_futex), NEW_CALL(futex_waitv, on_absent), CALL(ptrace, on_unsupported),
     CALL(sched_getaffinity, on_get_affinity), CALL(sched_setaffinity, on_set_affinity),
@@ -168,7 +168,9 @@ HandlerResult calls_dispatch(Thread *t) {
     /* Speed: the commonest calls have nothing to do with sockets. */
     if (handler != on_path && handler != on_list_folder) sockets_notice_closes();
     spoilers_check(t, handler);
-    return t->process->startup ? startup_dispatch(t, handler) : handler(t);
+    if (!t->process->startup) return handler(t);
+    call_read_all_registers(t);
+    return startup_dispatch(t, handler);
 }
 
 /* When the filter must stop this call, or NULL for never. */

@@ -50,11 +50,13 @@ File *file_of_borrowed(Thread *t, const Borrowed *borrowed) {
 File *file_of_descriptor(Thread *t, int fd, struct stat *actual) {
     char link[64];
     Borrowed borrowed;
+    if (fd >= 0 && borrowing_is_fast() && borrow(t, fd, &borrowed)) {
+        close(borrowed.fd);
+        *actual = borrowed.stat;
+        return file_of_borrowed(t, &borrowed);
+    }
     descriptor_link(t, fd, link);
-    if (fd < 0 || !borrowing_is_fast() || !borrow(t, fd, &borrowed)) return file_behind(link, actual);
-    close(borrowed.fd);
-    *actual = borrowed.stat;
-    return file_described(link, actual);
+    return file_behind(link, actual);
 }
 
 /* Follows the magic link `found->link`. A pipe or the like gets a temporary `File`, valid for this system call. */

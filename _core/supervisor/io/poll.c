@@ -77,6 +77,12 @@ static bool times_out(Thread *t, Address mask) {
     return true;
 }
 
+/* Speed: whether the wait has just been ended by its timeout, so that the descriptors need no second look. One that
+ * became ready later in this instant is left for the next call. */
+static bool has_just_timed_out(const Thread *t) {
+    return t->call.waited && t->has_timed_out && t->call.deadline == virtual_now && !t->wait.mask;
+}
+
 /* Speed: an event loop polls with a timeout of 0 between its callbacks. That cannot block, so the first few such calls
  * at each instant pass through a gate (see processes/gates.c). Later ones stop, so that spin.c sees a busy wait. */
 static void divert_instant_polls(Thread *t) {
@@ -94,6 +100,7 @@ HandlerResult on_poll(Thread *t) {
     Unit unit = t->call.number == SYS_poll ? MILLISECONDS : TIMESPEC;
     Address mask = unit == TIMESPEC ? args[3] : 0;
     size_t count = (unsigned)args[1], size = count * sizeof *list;
+    if (unit == MILLISECONDS && has_just_timed_out(t)) return call_return(t, 0);
     if (t->call.number == SYS_poll && !(int)args[2]) divert_instant_polls(t);
     /* A bad timeout, or more descriptors than Linux normally lets a process have, is left for the kernel to refuse. */
     if (count > 1 << 20 || set_deadline(t, args[2], unit)) return GO;
@@ -140,6 +147,7 @@ HandlerResult on_epoll_wait(Thread *t) {
     const uint64_t *args = t->call.args;
     /* If the kernel lacks epoll_pwait2, the program must get ENOSYS at once, and not after a wait. */
     if (t->call.number == NR_epoll_pwait2 && syscall(NR_epoll_pwait2, -1, 0, 0, 0, 0, 0) && errno == ENOSYS) return GO;
+    if (has_just_timed_out(t)) return call_return(t, 0);
     if (t->call.number == SYS_epoll_wait && !(int)args[3]) divert_instant_polls(t);
     Address mask = t->call.number == SYS_epoll_wait ? 0 : args[4];
     /* Invalid arguments, such as a `maxevents` below 1 or a descriptor of another kind, are left for the kernel to

@@ -9,9 +9,15 @@
 
 enum { SYSCALL_STOP = SIGTRAP | 0x80 };
 
+/* Reads the rest of the thread's registers. It must come before anything changes them. */
+void call_read_all_registers(Thread *t) {
+    if (t->regs.is_partial && t->state != DEAD) registers_read(t->tid, &t->regs);
+}
+
 /* Edits a copy of the registers from the start of the call, and gives it to the thread. */
 #define SET_REGISTERS(t, edit, ...)                               \
     do {                                                          \
+        call_read_all_registers(t);                               \
         Registers regs = (t)->regs;                               \
         edit(&regs, __VA_ARGS__);                                 \
         if ((t)->state != DEAD) registers_write((t)->tid, &regs); \
@@ -19,7 +25,7 @@ enum { SYSCALL_STOP = SIGTRAP | 0x80 };
 
 /* Begins a call, at a seccomp stop. */
 void call_begin(Thread *t) {
-    registers_read(t->tid, &t->regs);
+    registers_read_call(t->tid, &t->regs);
     t->call = (Call){.number = registers_call_number(&t->regs), .open = true};
     Args args = registers_call_args(&t->regs);
     memcpy(t->call.args, args.at, sizeof args.at);
@@ -80,6 +86,7 @@ long call_detour(Thread *t, Address code, long number, Args args) {
 
 /* Makes the thread perform one system call, and returns the result. For `interrupted`, see `call_try_as`. */
 static long perform(Thread *t, long number, Args args, bool interrupted) {
+    call_read_all_registers(t);
     call_rewind(t);
     if (number != t->call.number || memcmp(args.at, t->call.args, sizeof args.at))
         SET_REGISTERS(t, registers_change_call, number, args);
@@ -112,7 +119,8 @@ HandlerResult call_return(Thread *t, long result) {
         /* The kernel acts on a restart code only while it checks for signals, and a ptrace interrupt makes it check. */
         trace(t, PTRACE_INTERRUPT, 0, 0);
     }
-    SET_REGISTERS(t, registers_end_call, t->call.performed ? t->call.number : -1, call_args(t), result);
+    if (t->regs.is_partial && t->state != DEAD) registers_skip_call(t->tid, &t->regs, result);
+    else SET_REGISTERS(t, registers_end_call, t->call.performed ? t->call.number : -1, call_args(t), result);
     t->call.open = false;
     return GO;
 }

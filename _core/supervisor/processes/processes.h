@@ -167,6 +167,7 @@ bool tracee_wait_for_new(pid_t tid);
 
 /* call.c */
 void call_begin(Thread *t);
+void call_read_all_registers(Thread *t);
 void call_release(Thread *t);
 Args call_args(Thread *t);
 long call_perform_as(Thread *t, long number, Args args);

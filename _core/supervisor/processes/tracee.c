@@ -73,17 +73,19 @@ Signals tracee_mask(Thread *t) {
 
 void tracee_set_mask(Thread *t, Signals mask) { trace(t, PTRACE_SETSIGMASK, sizeof mask, (uint64_t)&mask); }
 
+/* Whether the thread's next report may be held up until we have reaped others. A leader's death, and an exec, wait for
+ * the other threads; and an init's death for the other processes in its namespace. */
+static bool reports_last(const Thread *t) {
+    const Process *p = t->process;
+    bool may_die = t->deliver || t->call.number == SYS_exit_group || t->is_late;
+    return p->is_init || (p->thread_count > 1 && (p->in_exec || (t == p->leader && may_die)));
+}
+
 static int next_stop(Thread *t) {
-    Process *p = t->process;
     while (t->state != DEAD) {
-        /* A leader's death, and an exec, are reported only after we have reaped the other threads; and an init's death
-         * only after the other processes in its namespace. Speed: otherwise we name the thread, which spares the kernel
-         * a scan of them all. Even in those cases we first poll the thread alone: it shares our processor, so it has
-         * usually run and stopped again by now. */
-        bool with_others = p->is_init || (p->thread_count > 1 && (t == p->leader || p->in_exec));
+        /* Speed: naming the thread spares the kernel a scan of them all. */
         int status;
-        pid_t tid = waitpid(t->tid, &status, __WALL | (with_others ? WNOHANG : 0));
-        if (with_others && tid <= 0) tid = waitpid(-1, &status, __WALL);
+        pid_t tid = waitpid(reports_last(t) ? -1 : t->tid, &status, __WALL);
         if (tid < 0 && errno == EINTR) return TRACEE_TICK;
         if (tid < 0) fatal("lost thread %d: %s", t->tid, strerror(errno));
         Thread *reported = thread_find(tid);
@@ -103,6 +105,7 @@ int tracee_wait(Thread *t) {
     executing = t->process;
     int status = next_stop(t);
     executing = NULL;
+    t->is_late = status == TRACEE_TICK;
     return status;
 }
 

@@ -51,7 +51,7 @@ static void handle_stop(Thread *t, int status) {
         call_begin(t);
         if (t->call.number != SYS_sched_yield) t->cycle_readings = 0;
         rank_see_call(t);
-        vdso_catch_up(t);
+        if (t->call.number != SYS_exit_group) vdso_catch_up(t); /* nobody sees its readings any more */
         break;
     case PTRACE_EVENT_FORK:
     case PTRACE_EVENT_VFORK:
@@ -75,13 +75,13 @@ static Preemption run_to_next_stop(Thread *t) {
     if (startup_skips_ahead(t)) return preemption;
     vdso_tell_time(t->process);
     trace(t, PTRACE_CONT, 0, t->deliver);
-    t->deliver = 0;
     int status;
     while ((status = tracee_wait(t)) == TRACEE_TICK) {
         Preemption now = watchdog_while_running(t);
         if (now && !preemption) trace(t, PTRACE_INTERRUPT, 0, 0);
         if (now) preemption = now;
     }
+    t->deliver = 0;
     if (status == TRACEE_DIED) return preemption;
     handle_stop(t, status);
     /* If our interrupt is what stopped the thread, check whether it is an MPI rank in a busy wait. */

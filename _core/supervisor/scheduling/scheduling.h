@@ -87,13 +87,14 @@ struct Thread {
     size_t place;    /* in the run queue, while RUNNABLE */
     int cpu;         /* the processor that it is pinned to */
 
-    Registers regs;   /* at the start of its latest call */
+    Registers regs;   /* at the start of its latest call; see `registers_read_call` */
     Call call;
     Call interrupted; /* a timed call that a signal interrupted, for restart_syscall to resume */
     int deliver;      /* the signal to pass on when it resumes */
 
     Wait wait;
     Time parked_at;
+    bool has_timed_out; /* its last wait was ended by its deadline */
     Time awake_since; /* the end of its last wait that let time pass; a pause for spinning does not count */
     Deadline deadline;
     FutexWait futex;
@@ -104,6 +105,7 @@ struct Thread {
     bool halted;    /* it has taken part in its process's stop by SIGSTOP or its like */
     bool exiting;   /* it has called exit, so its death does not mean that its process is dying */
     bool retired;   /* a leader that has called exit before the others: see process.c */
+    bool is_late;   /* a tick has come since it was resumed, so SIGKILL may have ended it unannounced */
     bool yields;    /* it gives up its turn after this call */
 
     int idle_polls;     /* calls that found nothing, since it last waited or paused */

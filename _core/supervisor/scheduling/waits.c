@@ -9,12 +9,17 @@ static LIST(Thread) retrying;
 static uint64_t progress; /* counts whatever might have let a `retry` wait end */
 static int outside_waits;
 
-void wake_at_deadline(void *t) { wake(t); }
+void wake_at_deadline(void *thread) {
+    Thread *t = thread;
+    t->has_timed_out = true;
+    wake(t);
+}
 
 /* Parks the thread with the wait in `t->wait`. Handlers call `park` instead. */
 void wait_begin(Thread *t, Time until) {
     t->state = PARKED;
     t->parked_at = virtual_now;
+    t->has_timed_out = false;
     deadline_set(&t->deadline, until, wake_at_deadline, t);
     if (t->wait.retry) LIST_APPEND(retrying, t, retrying);
     t->tried_at = progress;

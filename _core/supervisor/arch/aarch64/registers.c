@@ -17,6 +17,14 @@ bool registers_read(pid_t tid, Registers *regs) {
     return true;
 }
 
+void registers_read_call(pid_t tid, Registers *regs) { registers_read(tid, regs); }
+
+void registers_skip_call(pid_t tid, const Registers *regs, long result) {
+    Registers after = *regs;
+    registers_end_call(&after, -1, registers_call_args(regs), result);
+    registers_write(tid, &after);
+}
+
 bool registers_write(pid_t tid, const Registers *regs) {
     return !ptrace(PTRACE_SETREGSET, tid, NT_PRSTATUS, &(struct iovec){(void *)&regs->user, sizeof regs->user}) &&
            !ptrace(PTRACE_SETREGSET, tid, SYSTEM_CALL_SET, &(struct iovec){(void *)&regs->call, sizeof regs->call});

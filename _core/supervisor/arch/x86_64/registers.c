@@ -8,7 +8,30 @@ enum { SYSCALL_INSTRUCTION_SIZE = 2, CODE_SEGMENT_64_BIT = 0x33 };
 bool registers_read(pid_t tid, Registers *regs) {
     if (ptrace(PTRACE_GETREGS, tid, 0, &regs->user)) return false;
     regs->is_32_bit = regs->user.cs != CODE_SEGMENT_64_BIT;
+    regs->is_partial = false;
     return true;
+}
+
+void registers_read_call(pid_t tid, Registers *regs) {
+    enum { GET_SYSCALL_INFO = 0x420e }; /* from Linux 5.3 on */
+    static bool is_absent;
+    struct {
+        uint64_t kind, pc, sp, number;
+        Args args;
+    } info;
+    if (is_absent || syscall(SYS_ptrace, GET_SYSCALL_INFO, tid, sizeof info, &info) < 0) {
+        is_absent = registers_read(tid, regs) || is_absent;
+        return;
+    }
+    registers_change_call(regs, (long)info.number, info.args);
+    regs->user.rip = info.pc;
+    regs->is_partial = true;
+}
+
+void registers_skip_call(pid_t tid, const Registers *regs, long result) {
+    (void)regs;
+    syscall(SYS_ptrace, PTRACE_POKEUSER, tid, offsetof(struct user_regs_struct, orig_rax), -1L);
+    syscall(SYS_ptrace, PTRACE_POKEUSER, tid, offsetof(struct user_regs_struct, rax), result);
 }
 
 bool registers_write(pid_t tid, const Registers *regs) { return !ptrace(PTRACE_SETREGS, tid, 0, &regs->user); }
