@@ -26,8 +26,13 @@
 #ifndef ALLPERMS
 #define ALLPERMS 07777
 #endif
+#ifndef F_ADD_SEALS
+#define F_ADD_SEALS 1033
+#define F_GET_SEALS 1034
+#endif
 #ifndef MFD_CLOEXEC
 #define MFD_CLOEXEC 1U
+#define MFD_ALLOW_SEALING 2U
 #define memfd_create(name, flags) (int)syscall(SYS_memfd_create, name, flags)
 #endif
 
@@ -43,7 +48,10 @@ bool registers_read(pid_t tid, Registers *regs);
 /* Speed: at a seccomp stop, this may read only the call, its arguments and the program counter. It then sets
  * `is_partial`, and the result must not be written back. */
 void registers_read_call(pid_t tid, Registers *regs);
-void registers_skip_call(pid_t tid, const Registers *regs, long result); /* at that stop, with all else unchanged */
+void registers_skip_call(pid_t tid, long result); /* only while the registers are partial */
+/* Likewise, has the call made with one argument changed. The thread then passes through `restorer_start`, at
+ * `restorer`, which changes it back. Returns false if that cannot be done. */
+bool registers_redirect_call(pid_t tid, const Registers *regs, int arg, uint64_t value, Address restorer);
 bool registers_write(pid_t tid, const Registers *regs);
 Address registers_pc(const Registers *regs);
 void registers_set_pc(Registers *regs, Address pc);
@@ -83,6 +91,8 @@ extern const char vdso_version[], vdso_start[], vdso_end[];
  * socket, closes the socket, and stops in NR_stub_asks(first, result). The result is that of sendmsg, or of socket if
  * that failed. */
 extern const char sender_start[], sender_end[];
+/* See `registers_redirect_call`. It lies at the end of the sender's code, and is copied with it. */
+extern const char restorer_start[];
 #pragma GCC visibility pop
 
 /* cycles.c: the processor's cycle counter, where reading it can be made to raise SIGSEGV. */
@@ -95,26 +105,32 @@ typedef struct { int64_t left; uint64_t last; } CycleAllowance;
 enum { CYCLE_GATE_ROOM = 64 };
 /* Fills in a gate that will lie at `place`, for the read at `read`. Returns false if the two are too far apart. */
 bool cycle_gate_build(char gate[CYCLE_GATE_ROOM], Address place, Address read, Address allowance);
-/* `page` is a copy of the page that holds `read`. Edits it to jump from there to `gate`, or returns false. */
-bool cycle_gate_connect(char *page, Address read, Address gate);
 
 /* gate.c: the machine code of the gates, which processes/gates.c explains. The data follows the code. */
 typedef enum {
     OPEN_GATE,   /* openat, to read a file in one of some folders. The data is their paths, and then an empty one */
     STATUS_GATE, /* fstat. The data is a `KnownStatus` */
-    POLL_GATE    /* poll or epoll_wait with a timeout of 0. The data points to the count of calls that may pass */
+    READ_GATE,   /* read, of a file in memory that has all of VIEW_SEALS. It has no data */
+    CHILD_GATE,  /* wait4. It has no data */
+    POLL_GATE,   /* poll or epoll_wait with a timeout of 0. The data points to the count of calls that may pass */
+    GATE_KINDS
 } GateKind;
 /* The gate answers for the files on `device` whose real date is `real`, and shows `shown` as their dates. */
 typedef struct { uint64_t device; struct timespec real, shown; } KnownStatus;
 /* An arbitrary number that is no descriptor. A gate passes it in place of AT_FDCWD, and the filter lets that pass. */
 #define SHORTCUT_FOLDER (-0x5c07c07)
-enum { GATE_ROOM = 256, CHANGING_FLAGS = O_ACCMODE | O_CREAT | O_TRUNC };
+enum { SHORT_INSTRUCTION_SIZE = 2, GATE_ROOM = 256, CHANGING_FLAGS = O_ACCMODE | O_CREAT | O_TRUNC };
 extern const bool has_gates;
-/* `code` is the eight bytes before `after_call`. If they can jump to a gate at `place`, edits them to do so, fills in
- * that gate's code and returns its size. Otherwise returns 0. */
-size_t gate_build(GateKind kind, char gate[GATE_ROOM], Address place, uint64_t *code, Address after_call);
+#define VIEW_SEALS 15 /* F_SEAL_SEAL, _SHRINK, _GROW and _WRITE: the file can never change */
+/* `code` is the eight bytes before `after_call`. If a gate at `place` can stand in for the instruction before the call,
+ * fills in that gate's code and returns its size; otherwise 0. If the instruction has room for a jump, `code` gets it.
+ * If not, `*short_one` is set to its address. */
+size_t gate_build(GateKind kind, char gate[GATE_ROOM], Address place, uint64_t *code, Address after_call,
+                  Address *short_one);
+/* `page` is a copy of the page that holds an instruction of two bytes. Edits it to jump to `gate`, or returns false. */
+bool short_instruction_divert(char *page, Address instruction, Address gate);
 size_t gate_stop_at(void);   /* the offset of a gate's exit to the normal, stopped call */
-size_t gate_switch_at(void); /* the offset of a byte that closes a gate for files if it is zero */
+size_t gate_switch_at(void); /* the offset of a byte that closes a gate, other than that for polls, if it is zero */
 
 #define TEXT(value) #value
 #define VALUE_OF(macro) TEXT(macro)

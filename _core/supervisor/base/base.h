@@ -58,6 +58,7 @@ char *duplicate(const char *text);
 void bytes_add(Bytes *bytes, const void *data, size_t size);
 void bytes_print(Bytes *bytes, const char *format, ...) PRINTF(2);
 Slice slice_take(Slice *from, size_t size);
+Bytes read_whole(int fd);
 Bytes read_file(const char *format, ...) PRINTF(1);
 bool link_target(char target[PATH_MAX], const char *format, ...) PRINTF(2);
 bool starts_with(const char *text, const char *start);

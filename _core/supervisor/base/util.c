@@ -46,19 +46,26 @@ Slice slice_take(Slice *from, size_t size) {
     return start;
 }
 
+/* The contents of an open file, from its start, followed by a zero. They are empty if it cannot be read. */
+Bytes read_whole(int fd) {
+    char chunk[16384];
+    Bytes bytes = {0};
+    bytes_add(&bytes, "", 0);
+    for (ssize_t size; fd >= 0 && (size = pread(fd, chunk, sizeof chunk, (off_t)bytes.size)) > 0;)
+        bytes_add(&bytes, chunk, size);
+    return bytes;
+}
+
 /* Reads the file at a printf-style path. One that cannot be read gives an empty text. The caller frees `data`. */
 Bytes read_file(const char *format, ...) {
-    char path[PATH_MAX], chunk[16384];
+    char path[PATH_MAX];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(path, sizeof path, format, arguments);
     va_end(arguments);
-    Bytes bytes = {0};
-    bytes_add(&bytes, "", 0);
     int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0) return bytes;
-    for (ssize_t size; (size = read(fd, chunk, sizeof chunk)) > 0;) bytes_add(&bytes, chunk, size);
-    close(fd);
+    Bytes bytes = read_whole(fd);
+    if (fd >= 0) close(fd);
     return bytes;
 }
 

@@ -13,7 +13,7 @@
 
 static Order order;
 
-static long call(long number, long a, long b, long c) { return marked_call(number, a, b, c, CALL_MARK); }
+static long call(long number, long a, long b, long c) { return marked_call(number, a, b, c, 0); }
 
 /* Reads or writes once. The caller of the command may have left the descriptor non-blocking. */
 static long transfer(long number, short ready, long from, long size) {
@@ -28,7 +28,7 @@ static long transfer(long number, short ready, long from, long size) {
 ARCH_ENTRY_POINT _Noreturn void _start(void) {
     long received = 0;
     for (;;) {
-        if (call(NR_stub_asks, (long)&order, received, 0) < 0) call(SYS_exit_group, 127, 0, 0);
+        if (marked_call(NR_stub_asks, (long)&order, received, 0, CALL_MARK) < 0) call(SYS_exit_group, 127, 0, 0);
         if (order.kind == ORDER_EXIT) call(SYS_exit_group, order.number, 0, 0);
         if (order.kind == ORDER_READ) received = transfer(SYS_read, POLLIN, 0, sizeof order.data);
         for (long done = 0, step = 1; order.kind == ORDER_WRITE && done < order.size && step > 0; done += step)

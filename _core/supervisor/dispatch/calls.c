@@ -75,7 +75,7 @@ static const Entry table[] = {
     CALL(rt_sigtimedwait, on_sigtimedwait), CALL(signalfd, on_signalfd), CALL(signalfd4, on_signalfd),
 
     /* Descriptors */
-    CALL(read, on_read), CALL(readv, on_read), CALL(preadv2, on_read), CALL(recvfrom, on_read),
+    CALL(read, on_read, UNLESS_OURS), CALL(readv, on_read), CALL(preadv2, on_read), CALL(recvfrom, on_read),
     CALL(recvmsg, on_read), CALL(recvmmsg, on_read),
     CALL(pread64, on_read, WHEN_WATCHING), CALL(preadv, on_read, WHEN_WATCHING),
     CALL(write, on_write), CALL(writev, on_write), CALL(pwrite64, on_write), CALL(pwritev, on_write),
@@ -165,8 +165,9 @@ HandlerResult calls_dispatch(Thread *t) {
     if (!startup_is_skipped(t->process)) reopen_copied_files(t);
     /* A call with no handler stops only if the program has a seccomp filter of its own that asks for a tracer. */
     Handler *handler = number < COUNT(table) && table[number].handler ? table[number].handler : on_absent;
-    /* Speed: the commonest calls have nothing to do with sockets. */
-    if (handler != on_path && handler != on_list_folder) sockets_notice_closes();
+    /* Speed: the commonest calls have nothing to do with sockets, and a thread that has waited has closed none since.
+     */
+    if (handler != on_path && handler != on_list_folder && !t->call.waited) sockets_notice_closes();
     spoilers_check(t, handler);
     if (!t->process->startup) return handler(t);
     call_read_all_registers(t);

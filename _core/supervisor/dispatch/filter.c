@@ -31,7 +31,7 @@ static const long never_noticed[] = {
     SYS_close, SYS_lseek, SYS_fcntl, SYS_ioctl, SYS_dup, SYS_fadvise64, SYS_prlimit64, SYS_getrlimit,
     SYS_brk, SYS_mmap, SYS_munmap, SYS_mremap, SYS_mprotect, SYS_madvise, SYS_mbind, SYS_rt_sigprocmask, SYS_sysinfo,
     SYS_getpid, SYS_gettid, SYS_getppid, SYS_getuid, SYS_geteuid, SYS_getgid, SYS_getegid, SYS_clock_getres,
-    SYS_openat, SYS_newfstatat, SYS_fstat, SYS_socket, SYS_sendmsg, NR_stub_asks,
+    SYS_openat, SYS_newfstatat, SYS_fstat, SYS_read, SYS_socket, SYS_sendmsg, NR_stub_asks,
 };
 /* clang-format on */
 

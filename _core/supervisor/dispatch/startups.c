@@ -33,7 +33,7 @@ static const int64_t LARGEST_FILE = (int64_t)4 << 30;
 /* clang-format off */
 #define CARRIED(X) \
     X(p->draws) X(p->cpu_clock) X(p->cycles) X(p->clock_told) \
-    X(p->system_opens) X(p->has_tried_status_gate) X(p->known_status) \
+    X(p->system_opens) X(p->known_status) \
     X(t->idle_polls) X(t->spun) X(t->cycle_readings) X(t->last_path) X(t->same_path)
 /* clang-format on */
 #define ONE(field) +1

@@ -42,6 +42,7 @@ HandlerResult file_read(Thread *t, const Borrowed *borrowed) {
         if (is_permitted) record(t->process->tree, EFFECT_READ, file, offset, size, NULL);
     }
     if (file && is_permitted) bytecode_read(t, file, borrowed, &result);
+    if (!file) shortcut_note_read(t);
     close(borrowed->fd);
     return result;
 }

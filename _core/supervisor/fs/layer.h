@@ -92,7 +92,8 @@ const struct stat *file_status(File *file, const struct stat *actual);
 enum {
     FOLLOW = 1,    /* a symbolic link at the end of the path is followed */
     NAME_ONLY = 2, /* it is not followed, even with a slash after it */
-    CREATING = 4   /* the last name may be about to be made */
+    CREATING = 4,  /* the last name may be about to be made */
+    GOES_ON = 8    /* it is the target of a link, and more names follow that link */
 };
 typedef struct {
     File *file;      /* NULL if the last name names nothing */
@@ -170,6 +171,7 @@ typedef HandlerResult PathHandler(Thread *t, PathCall *call);
 int path_peek(Thread *t, Address from, char path[PATH_MAX]);
 long path_perform_at(Thread *t, PathCall *call, const char *path);
 long path_perform(Thread *t, PathCall *call);
+HandlerResult path_pass_at(Thread *t, PathCall *call, const char *path);
 PathHandler path_pass;
 
 /* open.c */
@@ -252,6 +254,7 @@ void hidden_show(Node *node, File *file);
 void shortcut_note_open(Thread *t, const char *path, int flags);
 void shortcut_note_status(Thread *t, const File *file);
 void shortcut_expect_status(Process *p, const File *file);
+void shortcut_note_read(Thread *t);
 void shortcut_note_change(const char *path);
 bool shortcut_is_closed(void);
 void views_start(void);

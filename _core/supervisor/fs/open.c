@@ -12,6 +12,8 @@ enum { LARGEST_COPY_TO_LOCK = 1 << 20 };
 static HandlerResult open_view(Thread *t, PathCall *call, int view) {
     char path[PATH_MAX];
     snprintf(path, sizeof path, "/proc/%d/fd/%d", getpid(), view);
+    t->process->views_opened++;
+    if (user_is_ours(t) && !(call->flags & O_NOFOLLOW)) return path_pass_at(t, call, path);
     long fd = path_perform_at(t, call, path);
     if (fd == -EACCES) {
         store_path(0, ".view", path);
@@ -97,6 +99,8 @@ static HandlerResult open_to_read(Thread *t, PathCall *call) {
     /* With O_CREAT, the kernel would make the file anew if something outside had removed it meanwhile. */
     if (file->home == ORIGINAL && call->flags & O_CREAT && call->flags_arg)
         call->args.at[call->flags_arg] &= ~(uint64_t)O_CREAT;
+    bool is_plain = !(call->flags & O_CREAT) && !(call->found.entry && call->found.entry->folder->notifies);
+    if (is_plain) return path_pass(t, call);
     return call->found.diverted || call->flags & O_CREAT ? call_return(t, open_regular(t, call)) : GO;
 }
 

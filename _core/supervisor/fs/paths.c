@@ -84,10 +84,20 @@ long path_perform(Thread *t, PathCall *call) {
     return found_backing(&call->found, path) ? path_perform_at(t, call, path) : -ENAMETOOLONG;
 }
 
-/* Performs a call that changes nothing. Speed: if the kernel would find the same file, it needs no second stop. */
+/* Lets the call run with this path in place of its own. It is for a call whose result we need not see. */
+HandlerResult path_pass_at(Thread *t, PathCall *call, const char *path) {
+    call->args.at[call->path_arg] = scratch(t, 0, path, strlen(path) + 1);
+    if (call_redirect(t, call->path_arg, call->args.at[call->path_arg])) return GO;
+    return call_return(t, call_perform_as(t, t->call.number, call->args));
+}
+
+/* Lets a call that changes nothing run on what backs the file that was found. */
 HandlerResult path_pass(Thread *t, PathCall *call) {
+    char path[PATH_MAX];
     if (!call->found.file) return call_return(t, -ENOENT);
-    return call->found.diverted ? call_return(t, path_perform(t, call)) : GO;
+    if (!call->found.diverted) return GO;
+    if (call->path_arg < 0 || !found_backing(&call->found, path)) return call_return(t, path_perform(t, call));
+    return path_pass_at(t, call, path);
 }
 
 /* Whether it is a call like stat or access. */

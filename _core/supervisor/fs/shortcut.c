@@ -1,4 +1,4 @@
-/* Speed: lets a program open the system's libraries and locales, and fstat some files, without a ptrace stop.
+/* Speed: lets a program open the system's libraries and locales, and fstat or read some files, without a ptrace stop.
  *
  * Such opens cause half of the stops of a short program, and the private layer (paths.c) would let them through
  * unchanged. So they pass through a gate: see processes/gates.c. The gate marks the open for the seccomp filter by
@@ -9,7 +9,8 @@
  * be there, and may hold a FIFO, whose open can block. */
 static const char safe_folders[] = "/usr/lib/\0/usr/lib64/\0/usr/share/\0/lib/\0/lib64/\0/etc/localtime\0";
 
-enum { MOST_TRIES = 32 }; /* after this many stopped opens, a process gets no more gates for them */
+enum { MOST_TRIES = 32 };         /* after this many stopped opens, a process gets no more gates for them */
+enum { VIEWS_OF_A_MONITOR = 32 }; /* a process that has opened this many views is taken to be a monitor */
 
 /* The same test that the gate makes. */
 static bool is_harmless(const char *path, int flags) {
@@ -45,10 +46,9 @@ static KnownStatus status_of(const File *file) {
 void shortcut_note_status(Thread *t, const File *file) {
     Process *p = t->process;
     KnownStatus known = status_of(file);
-    if (is_closed || t->call.number == SYS_statx || p->has_tried_status_gate || p->known_status) return;
+    if (is_closed || t->call.number == SYS_statx || p->known_status) return;
     if (!known.device) return;
     if (file != t->bytecode && !(starts_with(file->origin, "/usr/lib/locale/") && strstr(file->origin, "/LC_"))) return;
-    p->has_tried_status_gate = true;
     p->known_status = gate_install(t, STATUS_GATE, &known, sizeof known);
 }
 
@@ -56,6 +56,12 @@ void shortcut_note_status(Thread *t, const File *file) {
 void shortcut_expect_status(Process *p, const File *file) {
     KnownStatus known = status_of(file);
     if (p->known_status) poke(p, p->known_status, &known, sizeof known);
+}
+
+/* Called at a read that has stopped, of no file of the layer. A monitor reads views (see views.c) many times a second.
+ * They can neither block nor change, so such a process gets a gate for them. */
+void shortcut_note_read(Thread *t) {
+    if (t->process->views_opened >= VIEWS_OF_A_MONITOR && t->call.number == SYS_read) gate_install(t, READ_GATE, "", 0);
 }
 
 /* Notes that the run has changed this path in its private layer. A gate would bypass the layer, so all gates for files
@@ -68,5 +74,5 @@ void shortcut_note_change(const char *path) {
     if (!matters || is_closed) return;
     is_closed = true;
     Process *p;
-    LIST_EACH(p, all_processes, link) gates_close_for_files(p);
+    LIST_EACH(p, all_processes, link) gates_close(p);
 }

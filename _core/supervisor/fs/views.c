@@ -177,10 +177,27 @@ static int file_with_text(Bytes text, const char *name) {
     if (slot->fd) close(slot->fd);
     free(slot->text.data);
     slot->text = text;
-    slot->fd = memfd_create(name, MFD_CLOEXEC);
+    slot->fd = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
     if (slot->fd < 0 || (text.size && write(slot->fd, text.data, text.size) < 0))
         fatal("cannot make a view of %s: %s", name, strerror(errno));
+    fcntl(slot->fd, F_ADD_SEALS, VIEW_SEALS);
     return slot->fd;
+}
+
+/* The real contents of a file that has a view. Speed: recent ones are kept open, since the
+ * kernel writes them anew for each read from their start. */
+static Bytes real_text(const File *file, const char *path) {
+    static struct {
+        const File *file;
+        int fd;
+    } recent[64];
+    __auto_type slot = &recent[file->id % COUNT(recent)];
+    Bytes text = read_whole(slot->file == file ? slot->fd : -1);
+    if (text.size) return text;
+    free(text.data);
+    if (slot->file) close(slot->fd);
+    slot->file = file;
+    return read_whole(slot->fd = open(path, O_RDONLY | O_CLOEXEC));
 }
 
 /* Returns a descriptor, which the caller must not close, of the view that stands in for this file; or -1. */
@@ -199,7 +216,7 @@ int view_open(Thread *t, File *file) {
     if (file == hosts_file || starts_with(name, "net/")) footprint_spoil();
     for (size_t i = 0; i < COUNT(views); i++) {
         if (strcmp(name, views[i].name)) continue;
-        Bytes out = {0}, real = read_file("%s", path);
+        Bytes out = {0}, real = real_text(file, path);
         views[i].show(&out, p, real);
         free(real.data);
         return file_with_text(out, name);

@@ -142,10 +142,11 @@ static int walk_from(Thread *t, File *folder, const char *path, int how, Found *
         *(char *)mempcpy(name, path, length) = 0;
         path += length;
         bool is_last = !path[strspn(path, "/")];
-        int error = step(t, name, is_last, how, found);
+        int error = step(t, name, is_last && !(how & GOES_ON), how, found);
         bool follows = !is_last || how & FOLLOW || (*path && !(how & NAME_ONLY));
         found->slash = false;
-        if (!error && follows && found->file && found->file->target) error = follow(t, how, found);
+        if (!error && follows && found->file && found->file->target)
+            error = follow(t, is_last ? how : how | GOES_ON, found);
         if (error) return error;
         found->slash = is_last && !found->dots && (*path || found->slash);
     }

@@ -110,14 +110,20 @@ static void unwatch(Thread *t) {
     }
     free(t->watched.items);
     memset(&t->watched, 0, sizeof t->watched);
+    t->drop_epoll = NULL;
+}
+
+static void add_to_wait(const Borrowed *file, short events, Wait *wait) {
+    const char *what = describe(file, events);
+    wait->what = !wait->what || wait->what == what ? what : "one of several pipes, sockets or events";
+    wait->outside |= events & (POLLIN | POLLOUT) && (descriptor_is_outside(file) || contains_outside(file));
 }
 
 /* Arranges for the thread to wake when the descriptor is ready, and adds that to the wait which it is about to park
  * with. The descriptor is closed when the thread wakes. */
 void descriptor_watch(Thread *t, const Borrowed *file, short events, Wait *wait) {
-    const char *what = describe(file, events);
-    wait->what = !wait->what || wait->what == what ? what : "one of several pipes, sockets or events";
-    wait->outside |= events & (POLLIN | POLLOUT) && (descriptor_is_outside(file) || contains_outside(file));
+    if (t->drop_epoll) unwatch(t);
+    add_to_wait(file, events, wait);
     struct epoll_event event = {.events = (unsigned short)events, .data.ptr = t};
     if (epoll_ctl(epoll, EPOLL_CTL_ADD, file->fd, &event)) {
         /* A regular file cannot be watched, and never changes. Epolls cannot be nested without end. */
@@ -128,6 +134,35 @@ void descriptor_watch(Thread *t, const Borrowed *file, short events, Wait *wait)
     APPEND(t->watched, file->fd);
     wait->cancel = unwatch;
     watched_in_all++;
+}
+
+/* Speed: an event loop waits on one epoll again and again, so that stays borrowed and watched when the thread wakes.
+ * This is the `cancel` of such a wait. */
+static void keep_epoll(Thread *t) { t->drop_epoll = unwatch; }
+
+/* Finds our copy of the thread's descriptor `number`, if that is the epoll of its last wait. The caller must not close
+ * it. If it is not, the process's other copies are dropped too, since one may keep an epoll that it has closed alive
+ * inside this one. */
+bool descriptor_find_epoll(Thread *t, int number, Borrowed *file) {
+    enum { SAME_FILE = 0 /* KCMP_FILE */ };
+    static pid_t we;
+    if (!we) we = getpid();
+    if (t->drop_epoll && !syscall(SYS_kcmp, we, t->tid, SAME_FILE, t->watched.items[0], number)) {
+        *file = (Borrowed){.fd = t->watched.items[0], .stat.st_dev = device_of_events, .number = number};
+        return true;
+    }
+    Thread *other;
+    LIST_EACH(other, t->process->threads, sibling)
+        if (other->drop_epoll) unwatch(other);
+    return false;
+}
+
+/* Like `descriptor_watch`, for a wait on one epoll alone. It may be from `descriptor_find_epoll`. */
+void descriptor_watch_epoll(Thread *t, const Borrowed *file, Wait *wait) {
+    if (t->drop_epoll) add_to_wait(file, POLLIN, wait);
+    else descriptor_watch(t, file, POLLIN, wait);
+    t->drop_epoll = NULL;
+    if (t->watched.count) wait->cancel = keep_epoll;
 }
 
 static int by_serial(const void *a, const void *b) {
@@ -147,8 +182,13 @@ bool descriptors_collect(Time real_wait) {
     int count = epoll_wait(epoll, ready, (int)room, milliseconds);
     if (count <= 0) return false;
     qsort(ready, count, sizeof *ready, by_serial);
-    for (int i = 0; i < count; i++) wake(ready[i].data.ptr);
-    return true;
+    bool any = false;
+    for (int i = 0; i < count; i++) {
+        Thread *t = ready[i].data.ptr;
+        if (t->drop_epoll) unwatch(t); /* it no longer waits for that */
+        else wake(t), any = true;
+    }
+    return any;
 }
 
 /* Notes a write whose data the kernel passes on in the background: see `descriptors_settle`. */

@@ -37,6 +37,8 @@ short descriptor_poll(const Borrowed *file, short events);
 bool descriptor_blocks(const Borrowed *file);
 int socket_option(const Borrowed *socket, int option);
 void descriptor_watch(Thread *t, const Borrowed *file, short events, Wait *wait);
+bool descriptor_find_epoll(Thread *t, int number, Borrowed *file);
+void descriptor_watch_epoll(Thread *t, const Borrowed *file, Wait *wait);
 void descriptors_unsettle(void);
 bool descriptors_collect(Time real_wait);
 bool descriptors_settle(void);

@@ -86,10 +86,7 @@ static bool has_just_timed_out(const Thread *t) {
 /* Speed: an event loop polls with a timeout of 0 between its callbacks. That cannot block, so the first few such calls
  * at each instant pass through a gate (see processes/gates.c). Later ones stop, so that spin.c sees a busy wait. */
 static void divert_instant_polls(Thread *t) {
-    Process *p = t->process;
-    Address count = vdso_polls_left(p), site = registers_pc(&t->regs);
-    if (site == p->poll_site) return;
-    p->poll_site = site;
+    Address count = vdso_polls_left(t->process);
     gate_install(t, POLL_GATE, &count, sizeof count);
 }
 
@@ -154,9 +151,15 @@ HandlerResult on_epoll_wait(Thread *t) {
      * refuse. */
     if ((int)args[2] <= 0 || set_deadline(t, args[3], t->call.number == NR_epoll_pwait2 ? TIMESPEC : MILLISECONDS))
         return GO;
-    if (poll_one(t, (int)args[0], POLLIN, ~0) || !descriptor_is_event(&polled.items[0].file)) {
-        drop_polled();
-        return GO;
+    Borrowed epoll;
+    bool is_kept = descriptor_find_epoll(t, (int)args[0], &epoll);
+    if (!is_kept && !borrow(t, (int)args[0], &epoll)) return GO;
+    bool returns = !descriptor_is_event(&epoll) || descriptor_poll(&epoll, POLLIN);
+    if (returns || times_out(t, mask)) {
+        if (!is_kept) close(epoll.fd);
+        return returns ? GO : call_return(t, 0);
     }
-    return times_out(t, mask) ? call_return(t, 0) : wait_for_any(t, mask);
+    Wait wait = {.restart = ERESTARTNOHAND, .mask = mask};
+    descriptor_watch_epoll(t, &epoll, &wait);
+    return park(t, wait);
 }

@@ -9,9 +9,12 @@
 
 enum { SYSCALL_STOP = SIGTRAP | 0x80 };
 
+/* Whether it is known that nothing has changed the thread's registers since its seccomp stop. */
+static bool is_as_it_stopped(const Thread *t) { return t->regs.is_partial && t->state != DEAD; }
+
 /* Reads the rest of the thread's registers. It must come before anything changes them. */
 void call_read_all_registers(Thread *t) {
-    if (t->regs.is_partial && t->state != DEAD) registers_read(t->tid, &t->regs);
+    if (is_as_it_stopped(t)) registers_read(t->tid, &t->regs);
 }
 
 /* Edits a copy of the registers from the start of the call, and gives it to the thread. */
@@ -108,6 +111,15 @@ long call_perform(Thread *t) { return perform(t, t->call.number, call_args(t), f
  * once, and where it would sleep it returns as if a signal had come: see `would_block`. */
 long call_try_as(Thread *t, long number, Args args) { return perform(t, number, args, true); }
 
+/* Speed: lets the call run with one argument changed, without a second stop for its result. If this returns true, the
+ * handler must return GO. The thread then gets no pause before the call, since the argument may point to scratch
+ * memory. So it returns false if a pause may be due, as it does if the processor has no way to do this. */
+bool call_redirect(Thread *t, int arg, uint64_t value) {
+    const Process *p = t->process;
+    if (!is_as_it_stopped(t) || spin_is_due(t) || p->rank || p->stopped) return false;
+    return t->call.is_redirected = registers_redirect_call(t->tid, &t->regs, arg, value, page_restorer(p));
+}
+
 static bool is_restart(long result) { return result <= -ERESTARTSYS && result >= -ERESTART_RESTARTBLOCK; }
 
 bool would_block(long result) { return is_restart(result) || result == -EINTR; }
@@ -119,7 +131,7 @@ HandlerResult call_return(Thread *t, long result) {
         /* The kernel acts on a restart code only while it checks for signals, and a ptrace interrupt makes it check. */
         trace(t, PTRACE_INTERRUPT, 0, 0);
     }
-    if (t->regs.is_partial && t->state != DEAD) registers_skip_call(t->tid, &t->regs, result);
+    if (is_as_it_stopped(t)) registers_skip_call(t->tid, result);
     else SET_REGISTERS(t, registers_end_call, t->call.performed ? t->call.number : -1, call_args(t), result);
     t->call.open = false;
     return GO;

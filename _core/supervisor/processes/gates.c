@@ -5,7 +5,7 @@
  * The gate tests the arguments. If the call is harmless, the gate makes it, with a special argument value that the
  * filter lets pass. Otherwise it jumps back to the program's `syscall`, which stops as usual.
  *
- * The machine code is in arch/. fs/shortcut.c and io/poll.c say which calls are harmless. */
+ * The machine code is in arch/. fs/shortcut.c, io/poll.c and children.c say which calls are harmless. */
 #include "processes/processes.h"
 
 /* The address of a free slot for a gate, or 0. A slot is free if its first byte is zero. We read that from the
@@ -18,24 +18,38 @@ static Address free_place(Process *p) {
     return 0;
 }
 
+/* Makes an instruction that has no room for a jump lead to a gate. Returns false if there is no way to. */
+bool gate_connect(Process *p, Address short_instruction, Address gate) {
+    char page[SMALLEST_PAGE];
+    Address base = short_instruction - short_instruction % SMALLEST_PAGE;
+    return peek(p, base, page, sizeof page) && short_instruction_divert(page, short_instruction, gate) &&
+           poke_code(p, base, page, sizeof page);
+}
+
 /* Puts a gate in front of the call that the thread is stopped in. Returns the address of the gate's copy of `data`,
  * or 0 if there is no room, or if the program's code is of no form that can be diverted. */
 Address gate_install(Thread *t, GateKind kind, const void *data, size_t data_size) {
-    Address after = registers_pc(&t->regs), place = has_gates ? free_place(t->process) : 0;
+    Address after = registers_pc(&t->regs), *last = &t->process->gate_sites[kind];
+    if (!has_gates || after == *last) return 0; /* speed: it has a gate, or cannot have one */
+    *last = after;
+    Address place = free_place(t->process);
     uint64_t code;
     char gate[GATE_ROOM];
     if (!place || !peek(t->process, after - sizeof code, &code, sizeof code)) return 0;
-    size_t size = gate_build(kind, gate, place, &code, after);
+    Address short_one = 0;
+    size_t size = gate_build(kind, gate, place, &code, after, &short_one);
     if (!size) return 0;
     assert(size + data_size <= GATE_ROOM);
     memcpy(gate + size, data, data_size);
-    bool is_built =
-        poke(t->process, place, gate, size + data_size) && !trace(t, PTRACE_POKETEXT, after - sizeof code, code);
+    bool is_built = poke(t->process, place, gate, size + data_size) &&
+                    (short_one ? gate_connect(t->process, short_one, place)
+                               : !trace(t, PTRACE_POKETEXT, after - sizeof code, code));
+    if (!is_built) poke(t->process, place, "", 1);
     return is_built ? place + size : 0;
 }
 
-/* Disables the process's gates for openat and fstat, so that all those calls stop again. */
-void gates_close_for_files(Process *p) {
+/* Disables all the process's gates except those for polls, so that all those calls stop again. */
+void gates_close(Process *p) {
     for (size_t at = 0; at < GATES_SIZE; at += GATE_ROOM) poke(p, p->page + GATES_AT + at + gate_switch_at(), "", 1);
 }
 

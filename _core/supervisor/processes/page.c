@@ -48,6 +48,10 @@ bool page_map(Thread *t) {
     return true;
 }
 
+Address page_restorer(const Process *p) {
+    return p->page + SENDER_AT + ((Address)restorer_start - (Address)sender_start);
+}
+
 /* Copies data into a scratch slot of the process, for a call that we make on its behalf, and returns the address. The
  * data lasts until another thread of the process runs. */
 Address scratch(Thread *t, int slot, const void *data, size_t size) {

@@ -116,6 +116,7 @@ void process_cloned(Thread *t, int event) {
     child->loader = p->loader;
     child->known_status = p->known_status;
     child->has_both_ends = p->has_both_ends;
+    children_close_gate(p, child);
     child->random = mix(p->random, ~++p->forks);
     /* ptrace reports a clone if the child's end sends no SIGCHLD. A plain wait does not see such a child. */
     if (event == PTRACE_EVENT_CLONE && child->parent) child->parent->unusual_children = true;
@@ -134,6 +135,7 @@ static void thread_remove(Thread *t) {
     Process *p = t->process, *child;
     if (t->state == PARKED) unpark(t);
     if (t->state == RUNNABLE) schedule_remove(t);
+    if (t->drop_epoll) t->drop_epoll(t);
     call_release(t);
     t->state = DEAD;
     LIST_REMOVE(BUCKET(t->tid), t, bucket);
@@ -158,9 +160,9 @@ void process_execed(Thread *t) {
     }
     assert(p->thread_count == 1);
     p->system_opens = 0;
-    p->has_tried_status_gate = false;
     p->known_status = 0;
-    p->poll_site = 0;
+    p->child_gate = p->views_opened = p->waits_in_vain = 0;
+    memset(p->gate_sites, 0, sizeof p->gate_sites);
     t->interrupted.open = false;
     hooks_run(PROCESS_EXECED, p);
     release_vfork_parent(p);

@@ -49,9 +49,11 @@ struct Process {
     Address loader;   /* where its dynamic loader is, or 0 */
     uint64_t copies_seen; /* the count of copied files when it last reopened its descriptors: see fs/reopen.c */
     int system_opens; /* how often it has stopped to open a system library or the like: see fs/shortcut.c */
-    bool has_tried_status_gate; /* fs/shortcut.c has tried to set up its gate for fstat */
     Address known_status;       /* the address of the `KnownStatus` in its gate for fstat, or 0 */
-    Address poll_site;          /* where its code was last to get a gate for polls: see io/poll.c */
+    Address gate_sites[GATE_KINDS]; /* the call that was last to get a gate of each kind */
+    int views_opened;           /* how often it has opened a view: see fs/shortcut.c */
+    int waits_in_vain;          /* its waits while it had no child */
+    Address child_gate;         /* the byte that closes its gate for those, or 0: see children.c */
     bool has_both_ends;         /* it may hold both ends of a TCP connection, having accepted one from itself */
     Time clock_told;  /* the virtual time at which its vDSO's clock was last set, or -1 to set it anew */
     uint64_t random;  /* the key of its random bytes */
@@ -133,6 +135,7 @@ void pids_note_taken(Tree *tree, pid_t pid);
 Handler on_clone;
 
 /* children.c */
+void children_close_gate(Process *p, Process *child);
 Handler on_wait;
 
 /* nodes.c */
@@ -174,6 +177,7 @@ long call_perform_as(Thread *t, long number, Args args);
 long call_perform(Thread *t);
 long call_try_as(Thread *t, long number, Args args);
 bool would_block(long result);
+bool call_redirect(Thread *t, int arg, uint64_t value);
 void call_rewind(Thread *t);
 long call_detour(Thread *t, Address code, long number, Args args);
 HandlerResult call_return(Thread *t, long result);
@@ -198,6 +202,7 @@ enum {
 };
 bool page_map(Thread *t);
 Address page_before_exec(void);
+Address page_restorer(const Process *p);
 Address scratch(Thread *t, int slot, const void *data, size_t size);
 
 /* survey.c */
@@ -221,7 +226,8 @@ bool regions_are_alike(const Region *a, const Region *b);
 
 /* gates.c */
 Address gate_install(Thread *t, GateKind kind, const void *data, size_t data_size);
-void gates_close_for_files(Process *p);
+bool gate_connect(Process *p, Address short_instruction, Address gate);
+void gates_close(Process *p);
 bool gates_take_fault(Thread *t);
 
 /* image.c. A Setting is a call that registered something with the kernel, and is repeated on restoring an image. For

@@ -9,7 +9,14 @@ static Time last_real_time;
 
 bool loop_out_of_calls(void) { return counts.calls >= last_call; }
 
-bool loop_out_of_real_time(void) { return last_real_time != NEVER && real_clock(CLOCK_MONOTONIC) >= last_real_time; }
+/* Speed: this clock needs neither a system call nor the cycle counter, whose readings are trapped. */
+static Time coarse_clock(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    return from_timespec(now);
+}
+
+bool loop_out_of_real_time(void) { return last_real_time != NEVER && coarse_clock() >= last_real_time; }
 
 /* Takes the next thread to run out of the run queue. */
 static Thread *pick(void) {
@@ -72,7 +79,7 @@ static void step_when_blocked(const Limits *limits) {
 void loop_run(Limits limits) {
     limits.until = MAX(limits.until, virtual_now);
     last_call = counts.calls + limits.calls;
-    last_real_time = time_add(real_clock(CLOCK_MONOTONIC), limits.real_time);
+    last_real_time = time_add(coarse_clock(), limits.real_time);
     watchdog_enable(true);
     while (!events_waiting()) {
         processes_free_dead();

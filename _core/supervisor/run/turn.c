@@ -82,6 +82,7 @@ static Preemption run_to_next_stop(Thread *t) {
         if (now) preemption = now;
     }
     t->deliver = 0;
+    t->call.is_redirected = false;
     if (status == TRACEE_DIED) return preemption;
     handle_stop(t, status);
     /* If our interrupt is what stopped the thread, check whether it is an MPI rank in a busy wait. */
@@ -128,7 +129,7 @@ void turn_take(Thread *t) {
         if (p->stopped && t->halted) {
             bool by_terminal = p->tree->foreground && watchdog_suspended();
             park_between_calls(t, (Wait){.what = "SIGCONT: it is stopped", .outside = by_terminal}, NEVER);
-        } else if (t->yields || sibling_has_signal(t)) {
+        } else if (!t->call.is_redirected && (t->yields || sibling_has_signal(t))) {
             t->yields = false;
             schedule_add(t);
         } else {

@@ -35,6 +35,7 @@ typedef struct {
     uint64_t args[6]; /* as the program gave them */
     bool open;        /* its handler has not finished with it */
     bool performed;   /* the thread is stopped after the call, and not before it */
+    bool is_redirected; /* it must run before any other thread does: see `call_redirect` */
     bool waited; /* the thread has been parked in this call at least once */
     bool woken;       /* by a futex wake */
     bool disk_only;   /* mostly a call on files: run/digest.c leaves it out, and run/turn.c counts it separately */
@@ -99,6 +100,7 @@ struct Thread {
     Deadline deadline;
     FutexWait futex;
     ARRAY(int) watched; /* borrowed descriptors that it waits on */
+    void (*drop_epoll)(Thread *t); /* set while `watched` has only the epoll of a past wait: see io/descriptors.c */
     uint64_t tried_at;  /* the value of `progress` in waits.c when a `retry` wait began */
 
     bool signalled; /* a signal may be pending for it */

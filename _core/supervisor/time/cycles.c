@@ -64,15 +64,14 @@ CycleAllowance cycles_allow(Process *p) { return (CycleAllowance){UNSEEN_READING
 
 /* Diverts later readings by the instruction at `at` to a gate, if there is room for one and a way to it. */
 static void install_gate(Process *p, Address at) {
-    char gates[CYCLE_GATES_SIZE], gate[CYCLE_GATE_ROOM] = {0}, page[SMALLEST_PAGE];
-    Address base = at - at % SMALLEST_PAGE;
+    char gates[CYCLE_GATES_SIZE], gate[CYCLE_GATE_ROOM] = {0};
     if (at - p->page < MAPPED_SIZE || !peek(p, p->page + CYCLE_GATES_AT, gates, sizeof gates)) return;
     size_t used = 0;
     while (used < sizeof gates && gates[used]) used += sizeof gate;
     Address place = p->page + CYCLE_GATES_AT + used;
     if (used < sizeof gates && cycle_gate_build(gate, place, at, vdso_cycle_allowance(p)) &&
-        peek(p, base, page, sizeof page) && cycle_gate_connect(page, at, place) && poke(p, place, gate, sizeof gate))
-        poke_code(p, base, page, sizeof page);
+        poke(p, place, gate, sizeof gate) && !gate_connect(p, at, place))
+        poke(p, place, "", 1);
 }
 
 /* If this SIGSEGV came from reading the counter, completes the reading: at 1 GHz, and never the same twice. */
@@ -88,7 +87,7 @@ bool cycles_take_fault(Thread *t) {
     size_t size = cycle_counter_read_size(code);
     if (!size) return false;
     if (is_loaders_code(p, at - p->loader)) note_reading(p, at);
-    else install_gate(p, at);
+    else if (size == SHORT_INSTRUCTION_SIZE) install_gate(p, at);
     cycle_counter_give(&regs, size, advance(p, spin_cycles(t)));
     CycleAllowance allowance = cycles_allow(p);
     poke(p, vdso_cycle_allowance(p), &allowance, sizeof allowance);

@@ -155,6 +155,60 @@ CASE(epoll_without_a_timeout) {
     SHOW(event.events);
 }
 
+/* The supervisor keeps a copy of the epoll of a thread's last wait: see io/descriptors.c. */
+CASE(epolls_that_replace_each_other) {
+    int counter = eventfd(0, EFD_NONBLOCK), outer = epoll_create1(0), inner = epoll_create1(0);
+    struct epoll_event event = {.events = EPOLLIN};
+    epoll_ctl(inner, EPOLL_CTL_ADD, counter, &event);
+    epoll_ctl(outer, EPOLL_CTL_ADD, inner, &event);
+    for (int i = 0; i < 2; i++) SHOW(epoll_wait(inner, &event, 1, unit_ms));
+    eventfd_write(counter, 1);
+    nap(1); /* an event of the last epoll does not end another kind of wait */
+    SHOW(epoll_wait(inner, &event, 1, unit_ms));
+    eventfd_read(counter, &(eventfd_t){0});
+    SHOW(epoll_wait(inner, &event, 1, unit_ms));
+    close(inner);
+    eventfd_write(counter, 1);
+    SHOW(epoll_wait(outer, &event, 1, unit_ms)); /* a closed epoll has left it */
+    close(outer);
+    SHOW(epoll_create1(0) == outer);
+    epoll_ctl(outer, EPOLL_CTL_ADD, counter, &(struct epoll_event){.events = EPOLLIN});
+    SHOW(epoll_wait(outer, &event, 1, unit_ms));
+}
+
+/* After some, the reads of /proc pass through a gate of fs/shortcut.c, and the others must not. */
+CASE(reads_of_a_monitor) {
+    int ends[2], good = 0;
+    char text[1024];
+    pipe(ends);
+    for (int threads = 0; threads < 2; threads++) { /* the C library has other code for a program with threads */
+        for (int i = 0; i < 50; i++) {
+            int file = open("/proc/self/stat", O_RDONLY);
+            good += read(file, text, sizeof text) > 0 && atoi(text) == getpid() && !read(file, text, 1) && !close(file);
+        }
+        SHOW(good);
+        SHOW(read(open("/proc/self/stat", O_RDONLY), (char *)8, 1));
+        SHOW(read(99, text, 1));
+        CHILD(nap(2); write(ends[1], "ab", 2));
+        SHOW(read(ends[0], text, sizeof text));
+        pthread_join(THREAD(), NULL);
+    }
+}
+
+/* A call on a file that the run has made is given another path, which must not stay in the register. */
+CASE(arguments_outlast_a_call) {
+#ifdef __x86_64__
+    const char *const name = "made";
+    close(creat(name, 0600));
+    for (int at = 0; at < 2; at++) {
+        long result = at ? SYS_openat : SYS_open, first = at ? AT_FDCWD : (long)name, second = at ? (long)name : 0;
+        __asm__ volatile("syscall" : "+a"(result), "+D"(first), "+S"(second) : "d"(0) : "rcx", "r11", "memory");
+        SHOW(result > 0 && first == (at ? AT_FDCWD : (long)name) && second == (at ? (long)name : 0));
+    }
+#endif
+    SHOW(0);
+}
+
 CASE(poll_without_a_timeout) {
     struct pollfd counter = {eventfd(0, 0), POLLIN}, closed = {40, POLLIN};
     for (int i = 0; i < 3; i++) SHOW(poll(&counter, 1, 0));

@@ -193,3 +193,22 @@ CASE(a_reaper_adopts_a_zombie) {
     CHILD(CHILD(); nap(1));
     for (int i = 0; i < 3; i++) SHOW(wait(NULL) > 0);
 }
+
+/* After some, waits in vain pass through a gate of processes/children.c, until there is a child. */
+CASE(waits_before_the_first_child) {
+    int in_vain = 0;
+    for (int i = 0; i < 50; i++) in_vain += waitpid(-1, NULL, WNOHANG) < 0 && errno == ECHILD;
+    SHOW(in_vain);
+    SHOW(waitpid(-1, NULL, -1));
+    pid_t child = CHILD(CHILD(nap(1)); SHOW(waitpid(-1, NULL, WNOHANG)); wait(NULL));
+    nap(2);
+    SHOW(waitpid(-1, NULL, WNOHANG) == child);
+    SHOW(waitpid(-1, NULL, WNOHANG));
+}
+
+/* The kernel reports a first thread's death only after the others', and this one is not announced by a stop. */
+CASE(a_process_with_threads_kills_itself) {
+    SHOW(status_of(CHILD(THREAD(pause()); nap(1); kill(getpid(), SIGKILL)), 0));
+    SHOW(status_of(CHILD(THREAD(pause()); nap(1); raise(SIGTERM)), 0));
+    SHOW(status_of(CHILD(THREAD(pause()); nap(1); _exit(3)), 0));
+}

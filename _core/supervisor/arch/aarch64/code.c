@@ -35,7 +35,7 @@ __asm__(".pushsection .text\n"
         ".popsection");
 
 __asm__(".pushsection .text\n"
-        ".globl sender_start, sender_end\n"
+        ".globl sender_start, restorer_start, sender_end\n"
         ".balign 4\n"
         "sender_start:\n"
         "    svc #0\n"
@@ -44,6 +44,7 @@ __asm__(".pushsection .text\n"
         "    mov x8, #211;  svc #0;  mov x1, x0\n"      /* sendmsg */
         "    mov x0, x9;  mov x8, #57;  svc #0\n"       /* close */
         "1:  mov x0, x4;  mov x8, #127;  svc #0\n"      /* NR_stub_asks */
+        "restorer_start:\n"
         "sender_end:\n"
         ".popsection");
 /* clang-format on */

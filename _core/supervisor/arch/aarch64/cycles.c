@@ -16,8 +16,3 @@ bool cycle_gate_build(char gate[CYCLE_GATE_ROOM], Address place, Address read, A
     (void)gate, (void)place, (void)read, (void)allowance;
     return false;
 }
-
-bool cycle_gate_connect(char *page, Address read, Address gate) {
-    (void)page, (void)read, (void)gate;
-    return false;
-}

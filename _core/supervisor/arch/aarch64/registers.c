@@ -19,11 +19,8 @@ bool registers_read(pid_t tid, Registers *regs) {
 
 void registers_read_call(pid_t tid, Registers *regs) { registers_read(tid, regs); }
 
-void registers_skip_call(pid_t tid, const Registers *regs, long result) {
-    Registers after = *regs;
-    registers_end_call(&after, -1, registers_call_args(regs), result);
-    registers_write(tid, &after);
-}
+/* Registers are never partial here, so this and `registers_redirect_call` are not called. */
+void registers_skip_call(pid_t tid, long result) { (void)tid, (void)result; }
 
 bool registers_write(pid_t tid, const Registers *regs) {
     return !ptrace(PTRACE_SETREGSET, tid, NT_PRSTATUS, &(struct iovec){(void *)&regs->user, sizeof regs->user}) &&
@@ -54,6 +51,11 @@ void registers_change_call(Registers *regs, long number, Args args) {
 void registers_end_call(Registers *regs, long number, Args args, long result) {
     registers_change_call(regs, number, args);
     regs->user.regs[0] = result;
+}
+
+bool registers_redirect_call(pid_t tid, const Registers *regs, int arg, uint64_t value, Address restorer) {
+    (void)tid, (void)regs, (void)arg, (void)value, (void)restorer;
+    return false;
 }
 
 Address registers_call_address(const Registers *regs) { return regs->user.pc - SVC_SIZE; }

@@ -44,7 +44,7 @@ __asm__(".pushsection .rodata\n"
         ".popsection");
 
 __asm__(".pushsection .rodata\n"
-        ".globl sender_start, sender_end\n"
+        ".globl sender_start, restorer_start, sender_end\n"
         "sender_start:\n"
         "    syscall\n"
         "    mov %rax, %rsi;  test %rax, %rax;  js 1f\n"
@@ -52,6 +52,13 @@ __asm__(".pushsection .rodata\n"
         "    mov $46, %eax;  syscall;  mov %rax, %rsi\n"          /* sendmsg */
         "    mov $3, %eax;  syscall\n"                            /* close */
         "1:  mov %r8, %rdi;  mov $148, %eax;  syscall\n"          /* NR_stub_asks */
+        /* For each of the first two arguments, 16 bytes. The kernel returns to the ninth, or to the seventh if it
+         * restarts the call. r11 has the argument, and rcx the address after the program's own `syscall`. */
+        "restorer_start:\n"
+        ".irp arg, rdi, rsi\n"
+        "1:  sub $2, %rcx;  jmp 2f;  jmp 1b\n"
+        "2:  mov %r11, %\\arg;  jmp *%rcx;  .skip 3\n"
+        ".endr\n"
         "sender_end:\n"
         ".popsection");
 /* clang-format on */

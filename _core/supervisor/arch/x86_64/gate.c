@@ -6,7 +6,7 @@
  *   5           the tests, and the marked call
  *   DONE_AT     a jump past the program's `syscall`
  *   STOP_AT     an instruction that puts the call's number back in eax, and a jump to the program's `syscall`
- *   SWITCH_AT   a byte that closes a gate for files if it is zero; then more code, if any, and the gate's data
+ *   SWITCH_AT   a byte that closes the gate if it is zero; then more code, if any, and the gate's data
  */
 #include "arch/x86_64/jump.h"
 
@@ -15,7 +15,7 @@ enum { SYSCALL_SIZE = 2, STOP_AT = DONE_AT + JUMP_SIZE, SWITCH_AT = STOP_AT + 2 
 static_assert(CHANGING_FLAGS == 0x243 && AT_FDCWD == -100 && SYS_openat == 257, "as in the gate for openat");
 static_assert(SYS_fstat == 5 && offsetof(struct stat, st_atim) == 72 && offsetof(struct stat, st_mtim) == 88,
               "as in the gate for fstat");
-static_assert(SYS_poll == 7, "as in the gate for poll");
+static_assert(SYS_poll == 7 && SYS_read == 0 && SYS_fcntl == 72 && ECHILD == 10, "as in the other gates");
 
 const bool has_gates = true;
 
@@ -87,9 +87,35 @@ __asm__(".pushsection .rodata\n"
         "    .skip 1\n"                                                 /* the switch, which this gate ignores */
         "poll_data:\n"
         ".popsection");
+
+/* The gate for read. It asks fcntl for the file's seals, which only a file in memory has. */
+__asm__(".pushsection .rodata\n"
+        "read_gate: .skip 5\n"
+        "    cmpb $0, read_is_open(%rip);  je read_stop\n"
+        "    lea -128(%rsp), %rsp;  push %rsi;  mov $" VALUE_OF(F_GET_SEALS) ", %esi;  mov $72, %eax;  syscall\n"
+        "    pop %rsi;  lea 128(%rsp), %rsp\n"
+        "    sub $" VALUE_OF(VIEW_SEALS) ", %rax;  jnz read_stop\n"                   /* leaves 0, the number of read */
+        MARKED_CALL
+        "    jmp read_done\n"
+        EXITS("read")
+        "read_is_open: .byte 1\n"
+        "read_data:\n"
+        ".popsection");
+
+/* The gate for wait4. While it is open the process has no child, so a wait with just WNOHANG gives ECHILD. */
+__asm__(".pushsection .rodata\n"
+        "child_gate: .skip 5\n"
+        "    cmpb $0, child_is_open(%rip);  je child_stop\n"
+        "    cmp $1, %edx;  jne child_stop\n"
+        "    mov $-10, %rax;  jmp child_done\n"
+        EXITS("child")
+        "child_is_open: .byte 1\n"
+        "child_data:\n"
+        ".popsection");
 /* clang-format on */
 #pragma GCC visibility push(hidden)
 extern const char open_gate[], open_data[], status_gate[], status_data[], poll_gate[], poll_data[];
+extern const char read_gate[], read_data[], child_gate[], child_data[];
 #pragma GCC visibility pop
 
 size_t gate_stop_at(void) { return STOP_AT; }
@@ -109,22 +135,31 @@ static const struct {
 } gates[] = {
     [OPEN_GATE] = {open_gate, open_data, {{TO_EAX, SYS_openat}, {TO_EDI, AT_FDCWD}}},
     [STATUS_GATE] = {status_gate, status_data, {{TO_EAX, SYS_newfstatat}, {TO_EAX, SYS_fstat}}},
+    [READ_GATE] = {read_gate, read_data, {{TO_EAX, SYS_read}, {TO_EAX, SYS_read}}},
+    [CHILD_GATE] = {child_gate, child_data, {{TO_EAX, SYS_wait4}, {TO_EAX, SYS_wait4}}},
     [POLL_GATE] = {poll_gate, poll_data, {{TO_EAX, SYS_poll}, {TO_EAX, SYS_epoll_wait}}},
 };
 
-/* Whether these eight bytes end with this move and a `syscall`. A REX prefix, 0x40 to 0x4f, in the first byte would
- * make it a move to another register. */
-static bool ends_with_call(const char *code, const Move *move) {
-    return !memcmp(code + 1, move, sizeof *move) && !memcmp(code + 1 + sizeof *move, "\x0f\x05", SYSCALL_SIZE) &&
-           (code[0] & 0xf0) != 0x40;
+/* Whether these eight bytes end with this instruction and a `syscall`. A REX prefix, 0x40 to 0x4f, before the
+ * instruction would make it one for another register. */
+static bool ends_with_call(const char code[8], const void *instruction, size_t size) {
+    const char *call = code + 8 - SYSCALL_SIZE, *start = call - size;
+    return !memcmp(start, instruction, size) && !memcmp(call, "\x0f\x05", SYSCALL_SIZE) && (start[-1] & 0xf0) != 0x40;
 }
 
-size_t gate_build(GateKind kind, char gate[GATE_ROOM], Address place, uint64_t *word, Address after_call) {
+size_t gate_build(GateKind kind, char gate[GATE_ROOM], Address place, uint64_t *word, Address after_call,
+                  Address *short_one) {
     const Move *moves = gates[kind].moves;
     char *code = (char *)word;
-    if (!ends_with_call(code, &moves[0]) && !ends_with_call(code, &moves[1])) return 0;
-    size_t size = (Address)gates[kind].end - (Address)gates[kind].start, back = STOP_AT + sizeof(Move);
     Address call = after_call - SYSCALL_SIZE;
+    /* Compilers load a 0 by `xor %eax, %eax`. The gate then has the long form of that. */
+    if (!moves[0].value && ends_with_call(code, "\x31\xc0", SHORT_INSTRUCTION_SIZE)) {
+        *short_one = call - SHORT_INSTRUCTION_SIZE;
+        memcpy(code + 1, &moves[0], sizeof(Move));
+    } else if (!ends_with_call(code, &moves[0], sizeof(Move)) && !ends_with_call(code, &moves[1], sizeof(Move))) {
+        return 0;
+    }
+    size_t size = (Address)gates[kind].end - (Address)gates[kind].start, back = STOP_AT + sizeof(Move);
     memcpy(gate, gates[kind].start, size);
     memcpy(gate, code + 1, sizeof(Move));
     /* The exit at STOP_AT must reload the call's number. Use the program's own instruction if that loads eax, and

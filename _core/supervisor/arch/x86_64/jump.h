@@ -2,7 +2,7 @@
 #pragma once
 #include "arch/arch.h"
 
-enum { JUMP_SIZE = 5 };
+enum { JUMP_SIZE = 5, SHORT_JUMP_SIZE = 2 };
 
 /* Writes a jump that will lie at `from`. Returns false if `to` is out of its reach. */
 static inline bool write_jump(char code[JUMP_SIZE], Address from, Address to) {

@@ -28,10 +28,23 @@ void registers_read_call(pid_t tid, Registers *regs) {
     regs->is_partial = true;
 }
 
-void registers_skip_call(pid_t tid, const Registers *regs, long result) {
-    (void)regs;
-    syscall(SYS_ptrace, PTRACE_POKEUSER, tid, offsetof(struct user_regs_struct, orig_rax), -1L);
-    syscall(SYS_ptrace, PTRACE_POKEUSER, tid, offsetof(struct user_regs_struct, rax), result);
+#define SET_ONE(tid, name, value) \
+    syscall(SYS_ptrace, PTRACE_POKEUSER, tid, offsetof(struct user_regs_struct, name), (uint64_t)(value))
+
+void registers_skip_call(pid_t tid, long result) {
+    SET_ONE(tid, orig_rax, -1);
+    SET_ONE(tid, rax, result);
+}
+
+/* A system call may change r11, so that can carry the argument. `syscall` has put the address after it in rcx. */
+bool registers_redirect_call(pid_t tid, const Registers *regs, int arg, uint64_t value, Address restorer) {
+    enum { RESTORER_SIZE = 16, RESTORER_ENTRY = 8 }; /* as in code.c */
+    if (arg > 1) return false;
+    SET_ONE(tid, r11, registers_call_args(regs).at[arg]);
+    SET_ONE(tid, rip, restorer + arg * RESTORER_SIZE + RESTORER_ENTRY);
+    if (arg) SET_ONE(tid, rsi, value);
+    else SET_ONE(tid, rdi, value);
+    return true;
 }
 
 bool registers_write(pid_t tid, const Registers *regs) { return !ptrace(PTRACE_SETREGS, tid, 0, &regs->user); }
