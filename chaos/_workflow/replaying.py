@@ -12,7 +12,7 @@ from chaos._engine.plan import FaultPlan, Plan, Watch
 from chaos._runtime.file_faults import is_named
 from chaos._runtime.replay.player import Diverged, Player, Replay
 from chaos._runtime.replay.recorder import Recorder
-from chaos._runtime.replay.tapes import Call, Startups, Tape, Tapes
+from chaos._runtime.replay.tapes import Call, Look, Recording, Startups, Step, StepKind, Tape, Tapes
 from chaos._schedulers.sites import CONTROLLER
 from chaos._workflow.judging.facts import Facts
 from chaos._workflow.session import run_once
@@ -20,8 +20,9 @@ from chaos._workloads.table import Workload
 
 # When a replay diverges, the run starts again. If it `may_approximate` (see `Watch`), the first so many
 # retries drop only the tapes that diverged. Later retries, and all those of other runs, also drop every tape
-# that had not been played to its end.
+# that had not been played to its end. If a learnt tape diverges, the retry only does without all those.
 _MOST_NEW_STARTS = 3
+_MOST_LEARNT_BYTES = 2**28  # beyond this, the oldest of the tapes from runs with faults are dropped
 # Any of these settings rules replay out. Either the setting needs a job's real processes, or starting the run
 # again would repeat real side effects.
 _SETTINGS_AGAINST = ("plain", "twice", "log", "stop_at", "writable", "network")
@@ -48,8 +49,9 @@ def run_and_tape(
     """Like `run_once`, for a run without faults. It fills in `tapes`."""
     if not _may_replay(plan):
         return run_once(plan, seed, workload, watch)
-    outcome, facts, history = run_once(plan, seed, workload, watch, supervisor=partial(Recorder, tapes))
-    facts.kept_bytes += tapes.size
+    recorder = partial(Recorder, tapes.baseline, tapes.startups)
+    outcome, facts, history = run_once(plan, seed, workload, watch, supervisor=recorder)
+    facts.kept_bytes += tapes.baseline.size + (tapes.startups.size if tapes.startups else 0)
     return outcome, facts, history
 
 
@@ -57,28 +59,17 @@ def run_and_replay(
     plan: Plan, seed: int, workload: Workload, watch: Watch, baseline: Facts, tapes: Tapes
 ) -> tuple[Outcome, Facts, list[str]]:
     """Like `run_once`, with jobs replayed. The run restarts whenever a job diverges from its tape midway."""
-    is_against = any(
-        _SITES_AGAINST.intersection(fault.sites) or fault.values["effect"] == "power-loss"
-        for fault in plan.faults
-    )
-    may_replay = _may_replay(plan) and not is_against
-    usable = {tape for own in tapes.by_work.values() for tape in own if may_replay}
+    may_replay = _may_replay(plan) and all(_SITES_AGAINST.isdisjoint(fault.sites) for fault in plan.faults)
+    usable = {*tapes.baseline.tapes(), *tapes.learnt} if may_replay else set()
 
     def allows(tape: Tape, start_ns: int) -> bool:
-        """Whether the tape may be replayed from `start_ns` on: only if no fault may hit its tree.
-
-        The tape of a job's script is also refused if a fault may hit the tasks of one of its `srun` steps.
-        """
-        late_ns, job = start_ns - tape.start.time_ns, tape.start.tree
-        own = [tape, *tapes.by_job.get(job, ())]
-        return tape in usable and not any(
-            _may_strike(fault, one, late_ns) for fault in plan.faults for one in own
-        )
+        return tape in usable and _is_spared(plan, tape, start_ns)
 
     starts_left = _MOST_NEW_STARTS * watch.may_approximate
     startups = tapes.startups if may_replay and tapes.startups and tapes.startups.size else None
     while usable or startups:
-        replay = Replay(tapes, allows, watch.may_approximate, startups)
+        new = Recording() if usable and watch.may_approximate else None
+        replay = Replay(tapes, allows, watch.may_approximate, startups, new)
         try:
             outcome, facts, history = run_once(
                 plan, seed, workload, watch, baseline, supervisor=partial(Player, replay)
@@ -86,25 +77,48 @@ def run_and_replay(
         except Diverged as diverged:
             if diverged.by_startup:
                 startups = None
-                continue
-            usable = (usable if starts_left > 0 else usable & set(replay.finished)) - diverged.tapes
-            starts_left -= 1
+            elif not diverged.tapes.isdisjoint(tapes.learnt):
+                usable -= set(tapes.learnt)
+                tapes.learnt = [tape for tape in tapes.learnt if tape not in diverged.tapes]
+            else:
+                usable = (usable if starts_left > 0 else usable & set(replay.finished)) - diverged.tapes
+                starts_left -= 1
         else:
             outcome.replayed, outcome.is_approximate = len(replay.finished), replay.is_approximate
             outcome.skipped_startups = replay.skipped_startups
+            if new:
+                _learn(plan, tapes, new)
             return outcome, facts, history
     return run_once(plan, seed, workload, watch, baseline)
+
+
+def _learn(plan: Plan, tapes: Tapes, new: Recording) -> None:
+    """Keeps the new tapes that no fault has touched, since other faults often lead to the same retries."""
+    tapes.learnt += [tape for tape in new.tapes() if _is_spared(plan, tape, tape.start.time_ns)]
+    while sum(one.size for one in {tape.recording for tape in tapes.learnt}) > _MOST_LEARNT_BYTES:
+        del tapes.learnt[0]
+
+
+def _is_spared(plan: Plan, tape: Tape, start_ns: int) -> bool:
+    """Whether no fault may hit the tape's tree, if it starts at `start_ns`, or the steps that it runs."""
+    late_ns = start_ns - tape.start.time_ns
+    return not any(
+        _may_strike(fault, one, late_ns) for fault in plan.faults for one in (tape, *tape.of_its_job)
+    )
 
 
 def _may_strike(fault: FaultPlan, tape: Tape, late_ns: int) -> bool:
     """Whether the fault may hit the taped tree's files or commands, which a replay would hide.
 
     The replay would begin `late_ns` later than the tape did. A fault that is triggered by a file operation
-    always may. Otherwise, a fault with a fixed time window cannot hit a tree that runs wholly outside it, and
-    one at the scheduler's controller hits any tree in its window that runs a scheduler command. Failing
-    those, the fault may hit if it is at a file site and its `paths` match a file that the tree used.
+    always may, and so may one that hides new files, if the tree lists a folder. Otherwise, a fault with a
+    fixed time window cannot hit a tree that runs wholly outside it, and one at the scheduler's controller
+    hits any tree in its window that runs a scheduler command. Failing those, the fault may hit if it is at a
+    file site and its `paths` match a file that the tree used.
     """
     if any(site.startswith("file.") for site in fault.trigger_sites):
+        return True
+    if "file.appear" in fault.sites and any(_is_listing(step) for step in tape.steps):
         return True
     values, window = fault.values, fault.values["during"]
     # The window cannot be relied on if the fault picks among the visits to its site, by count or by chance,
@@ -116,6 +130,10 @@ def _may_strike(fault: FaultPlan, tape: Tape, late_ns: int) -> bool:
         if CONTROLLER in fault.sites and any(isinstance(step.action, Call) for step in tape.steps):
             return True
     return any(is_named(name, values["paths"]) for name in _names_at(fault.sites, tape))
+
+
+def _is_listing(step: Step) -> bool:
+    return isinstance(step.action, Look) and step.action.kind == StepKind.LISTING
 
 
 def _names_at(sites: tuple[str, ...], tape: Tape) -> Iterator[str]:

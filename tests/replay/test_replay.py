@@ -1,6 +1,7 @@
 """A replayed job leaves what a run of it would, and a job in a new state is run."""
 
 import sys
+from pathlib import Path
 
 import pytest
 from support import variant
@@ -173,3 +174,66 @@ def test_no_process_id_is_given_twice(compare, tmp_path):
     script = "for n in {1..300}; do (echo $BASHPID) >> ids; done"
     compare(script, HARMLESS, "squeue; sbatch -o log job.sh", "sleep 1h")
     assert len(set((tmp_path / "True/folder/ids").read_text().split())) == 600
+
+
+@pytest.mark.parametrize(("lost_at", "replayed"), [("90s", 0), ("100s", 1)])
+def test_a_job_is_replayed_unless_power_is_lost_soon_after_it(compare, lost_at, replayed):
+    """The job ends at 61 s. Its output is safe 35 s later."""
+    fault = {"site": "main", "effect": "power-loss", "during": [lost_at, "2m"]}
+    assert compare("echo a > out", fault, after="sleep 5m").replayed == replayed
+
+
+def test_a_job_makes_the_folders_above_its_own_only_if_it_tests_for_them(compare):
+    before, after = "squeue && sbatch --wait --wrap 'mkdir d'", "rm -f slurm-*"
+    tests = f"{sys.executable} -IS -c 'import os; os.makedirs(\"d/e\")'; echo $? > out"
+    assert compare(tests, HARMLESS, before, after, may_approximate=True).replayed == 1
+    assert compare("mkdir d/e; echo $? > out", HARMLESS, before, after, may_approximate=True).replayed == 0
+
+
+@pytest.mark.parametrize(("then", "replayed"), [("", 1), ("ls $PWD > out", 0)])
+def test_only_python_s_own_listings_of_the_folder_may_differ(compare, then, replayed):
+    imports = "import argparse, decimal, email.message, json, logging"
+    script = f"PYTHONPATH=$PWD {sys.executable} -BS -c '{imports}'; echo > out; {then}"
+    assert compare(script, HARMLESS, "squeue || touch extra", may_approximate=True).replayed == replayed
+
+
+def test_a_job_that_takes_a_replayed_job_s_id_has_other_temporary_files(compare):
+    """The fault adds a first job. Both keep a file with a random name for a minute."""
+    keeps = (
+        f"{sys.executable} -IS -c 'import tempfile as t, time; f = t.NamedTemporaryFile(); time.sleep(60)'"
+    )
+    before = "squeue || (cat job.sh; echo : other) | sbatch -o /dev/null; sleep 9"
+    assert compare(keeps, HARMLESS, before, may_approximate=True).replayed == 1
+
+
+def replayed_in_turn(script, *faults):
+    """The replayed trees and the output of each of these runs, in which a job is retried with an argument."""
+    Path("job.sh").write_text(f"#!/bin/bash\n{script}\n")
+    line = "sbatch --wait job.sh || sbatch --wait job.sh again; sbatch --wait --wrap 'echo > last'; true"
+    for number, own in enumerate(faults):
+        system, kept = {"run": line, "outputs": ["out"]}, Path(f"../{number}").resolve()
+        made = variant(
+            "workflow", system=system, faults={"f": {"site": "job", "effect": "fail", "nth": [1]}} | own
+        )
+        outcome = simulate(made, 0, Watch(keep=kept, may_approximate=True))
+        yield outcome.replayed, (kept / "folder/out").read_text()
+
+
+def test_a_retried_job_is_replayed_from_an_earlier_run():
+    assert list(replayed_in_turn("echo $1 > out", {}, {})) == [(1, "again\n"), (2, "again\n")]
+
+
+def test_what_a_job_did_under_a_fault_is_not_replayed():
+    full = {"g": {"site": "file.write", "effect": "fail", "paths": ["data"]}}
+    runs = replayed_in_turn("echo a > data; echo $? > out", full, {}, full)
+    assert list(runs) == [(1, "1\n"), (1, "0\n"), (1, "1\n")]
+
+
+def test_a_retried_job_that_is_told_something_else_is_run_again():
+    runs = replayed_in_turn("squeue; echo $? > out", {"g": HARMLESS}, {}, {})
+    assert list(runs) == [(1, "1\n"), (1, "0\n"), (2, "0\n")]
+
+
+def test_a_job_that_would_miss_a_new_file_in_a_listing_is_run(compare):
+    fault = {"site": "file.appear", "effect": "delay", "by": "1h", "paths": ["new"]}
+    assert compare("echo d/* > out", fault, "mkdir d; touch d/new").replayed == 0

@@ -167,6 +167,23 @@ def test_a_fault_at_a_file_reaches_the_start_up(compare):
     assert compare(program, fault={"site": "file.read", "effect": "fail", "paths": ["data"]}) == 0
 
 
+def test_a_fault_at_reads_spares_a_start_up_that_reads_no_file_of_the_folder(compare):
+    fault = {"site": "file.read", "effect": "fail", "paths": ["data"]}
+    line = f'{PLAIN_PYTHON} -ISc "$(cat main.py)" > out; cat data'
+    assert compare(f"{START_UP}\nprint(os.listdir(), os.stat('data').st_size)", line, fault) == 1
+
+
+@pytest.mark.parametrize("learns", ["os.path.exists('d/new')", "os.listdir('d')"])
+@pytest.mark.parametrize(("wait", "skipped"), [("9s", 0), ("2m", 1)])
+def test_a_start_up_is_skipped_unless_it_would_miss_a_new_file(compare, learns, wait, skipped):
+    os.mkdir("d")
+    line = (
+        f"touch out d/new; sleep {wait}; sbatch --wait -o /dev/null --wrap '{PYTHON} > ~/said'; cp ~/said out"
+    )
+    fault = {"site": "file.appear", "effect": "delay", "by": "1m", "paths": ["new"]}
+    assert compare(f"{START_UP}\nprint({learns})", line, fault) == skipped
+
+
 @pytest.mark.parametrize("deed", ["open('flag', 'w')", "os.kill(int(sys.argv[1]), signal.SIGUSR1)"])
 def test_a_change_in_the_midst_of_a_start_up_is_seen(compare, tmp_path, deed):
     """The other process acts at the first pause, and only in the run with the fault."""

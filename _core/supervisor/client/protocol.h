@@ -120,6 +120,9 @@ typedef enum {
  * would have been the same when the tree started. */
 typedef enum { LOOK_INCIDENTAL, LOOK_AS_AT_START } LookFlag;
 
+/* A loss of power spares all changes to files that are this many seconds old. */
+#define SYNCED_AFTER_S 35
+
 /* What the run has learnt of a real path. */
 typedef enum { INPUT_FOUND, INPUT_ABSENT, INPUT_LISTED } InputKind;
 

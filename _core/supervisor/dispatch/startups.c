@@ -126,7 +126,7 @@ static int64_t free_bytes(int file) {
     return fstatvfs(file, &disk) ? 0 : (int64_t)(disk.f_bavail * disk.f_frsize);
 }
 
-/* `file` is the descriptor of the file of start-ups, or -1. A run that records tapes writes it, and any other reads it.
+/* `file` is the descriptor of the file of start-ups, or -1. A run writes it if it is empty, and otherwise reads it.
  * Nothing is recorded or skipped unless this architecture can save vector registers, and process ids and memory
  * addresses repeat between runs. */
 void startups_configure(int file) {
@@ -134,11 +134,11 @@ void startups_configure(int file) {
     if (file < 0 || fstat(file, &status) || !ARCH_VECTOR_REGISTERS || !isolation.private_pids ||
         !isolation.fixed_addresses)
         return;
-    if (tapes_are_on()) {
+    if (!status.st_size) {
         /* The images may take an eighth of the space that is free now. */
         least_free = free_bytes(file) / 8 * 7;
         out = fdopen(file, "w");
-    } else if (status.st_size) {
+    } else {
         void *data = mmap(NULL, status.st_size, PROT_READ, MAP_SHARED, file, 0);
         if (data != MAP_FAILED) list_saved((Slice){data, status.st_size});
     }
@@ -382,7 +382,8 @@ static void begin_skipping_if_saved(Thread *t, Startup *startup) {
     startup->clock_shift = p->tree->node->clock_shift;
     Survey survey;
     if (survey_take(t, &t->regs, footprint_note_mapping, &survey) &&
-        found->header.identity == hash_identity(p, hash_holdings(p), &survey) && footprint_holds(startup->uses))
+        found->header.identity == hash_identity(p, hash_holdings(p), &survey) &&
+        footprint_holds(startup->uses, p->tree->node))
         startup->stage = SKIPPING;
     survey_free(&survey);
 }
@@ -411,10 +412,12 @@ bool startup_skips_ahead(Thread *t) {
         return t->call.open = true;
     }
     startup_counts.skipped++;
+    tape_spoil(p->tree->id); /* it lacks the start-up's lookups */
     /* The skip was wrong if the timing differed, a signal came, or the clock or a file changed meanwhile. The client
      * then repeats the run without skipping. */
     startup_counts.diverged += startup->header.ended != virtual_now || signals_pending(t) ||
-                               startup->clock_shift != p->tree->node->clock_shift || !footprint_holds(startup->uses);
+                               startup->clock_shift != p->tree->node->clock_shift ||
+                               !footprint_holds(startup->uses, p->tree->node);
     call_begin(t);
     bool is_restored = image_restore(t, startup->image.data);
     if (t->state == DEAD) return true;

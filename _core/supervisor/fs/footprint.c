@@ -71,17 +71,21 @@ static const char *peek_use(Slice uses, Use *use) {
     return uses.data + sizeof *use;
 }
 
-/* Whether the start-up may be skipped in this run: every lookup would get the same answer now, and no file fault could
+/* Whether the client would be asked about the call that made this use, and might inject a fault there. */
+static bool may_be_hit(const Use *use) {
+    bool reads = use->kind == STEP_EFFECT || use->kind == STEP_CONTENTS;
+    return use->is_watched && (watch_asks(FILE_OPEN) || watch_asks(FILE_STAT) || (reads && watch_asks(FILE_READ)));
+}
+
+/* Whether the start-up may be skipped on this node: every lookup would get the same answer now, and no file fault could
  * apply to one. It is also false once the run has changed the system files that shortcut.c opens without a stop, since
  * the footprint has no record of those opens. */
-bool footprint_holds(Slice uses) {
-    /* FILE_CREATE counts too, since the client's answer to that can hide the new file from other nodes. */
-    bool is_asked = watch_asks(FILE_READ) || watch_asks(FILE_OPEN) || watch_asks(FILE_STAT) || watch_asks(FILE_CREATE);
+bool footprint_holds(Slice uses, const Node *node) {
     Use use;
     for (; uses.size; slice_take(&uses, sizeof use + use.path_size)) {
         const char *path = peek_use(uses, &use);
-        if (use.is_watched && is_asked) return false;
-        if (use.kind != STEP_EFFECT && replay_look(use.kind, path).exact != use.answer) return false;
+        if (may_be_hit(&use)) return false;
+        if (use.kind != STEP_EFFECT && replay_look(use.kind, path, node).exact != use.answer) return false;
     }
     return !shortcut_is_closed();
 }

@@ -88,7 +88,7 @@ typedef struct {
     size_t size;
 } TapeStep;
 typedef struct { uint64_t exact, rough; } Signature; /* hashes of a look-up's answer; `rough` leaves out dates */
-Signature replay_look(StepKind kind, const char *path);
+Signature replay_look(StepKind kind, const char *path, const Node *node);
 int replay_step(Tree *tree, const TapeStep *step);
 
 /* footprint.c */
@@ -100,7 +100,7 @@ typedef struct {
 } Footprint;
 void footprint_follow(Footprint *footprint, int64_t call);
 bool footprint_note_mapping(const char *real_path);
-bool footprint_holds(Slice uses);
+bool footprint_holds(Slice uses, const Node *node);
 void footprint_repeat_reads(Slice *uses, Tree *tree, int64_t call);
 
 /* watch.c */

@@ -54,9 +54,19 @@ Signature replay_signature(StepKind kind, Entry *entry) {
     return (Signature){mix(rough, rest), rough};
 }
 
-Signature replay_look(StepKind kind, const char *path) {
+/* Whether the answer to the lookup concerns a file that the node cannot see yet. */
+static bool meets_hidden(StepKind kind, const File *file, const Node *node) {
+    for (size_t i = 0; kind == STEP_LISTING && i < file->entries.count; i++)
+        if (file->entries.items[i]->file && hidden_from(node, file->entries.items[i]->file)) return true;
+    return hidden_from(node, file);
+}
+
+/* Repeats a lookup. With a `node`, an answer that a hidden file would change there matches no recorded one. */
+Signature replay_look(StepKind kind, const char *path, const Node *node) {
     Found found;
     Entry *entry = walk(NULL, AT_FDCWD, path, 0, &found) ? NULL : found.entry ? found.entry : found.file->entry;
+    if (node && entry && entry->file && meets_hidden(kind, entry->file, node))
+        return (Signature){UINT64_MAX, UINT64_MAX};
     return replay_signature(kind, entry);
 }
 

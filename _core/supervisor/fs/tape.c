@@ -13,6 +13,15 @@ typedef struct {
     Time when;
 } Moment;
 
+/* What `is_search_for_modules` knows of one process that has made a stat of the run's folder by its absolute path. */
+typedef struct {
+    pid_t pid;
+    const File *folder;
+    /* How many such stats there were; and the tape's `calls` at the latest of them, and at the latest look that
+     * `is_search_for_modules` accepted. */
+    int64_t times_shown, shown_at, searched_at;
+} Importer;
+
 /* One step of a tape. A look that is repeated with the same answer is one step, with its first and last moments. */
 typedef struct Step {
     struct Tape *tape;
@@ -21,7 +30,8 @@ typedef struct Step {
     Moment first, last;
     const Entry *entry;
     const char *path, *source;
-    const char *folder; /* for a look: the path that its entry's folder had */
+    const char *folder;       /* for a look: the path that its entry's folder had */
+    const Importer *importer; /* for a look that may be part of this process's search for modules */
     Bytes data;
     struct Step *next; /* in its bucket, for a look */
 } Step;
@@ -31,13 +41,7 @@ typedef struct Tape {
     Time began;    /* on the wall clock */
     int64_t calls; /* how many of the tree's system calls have stopped */
     bool is_spoilt;
-    /* The state that `is_search_for_modules` uses to recognise Python's imports. */
-    struct {
-        const File *folder; /* the run's folder, once the tree has made a stat of it by its absolute path */
-        /* How many such stats there were; and the values of `calls` at the latest of them, and at the latest look that
-         * `is_search_for_modules` accepted. */
-        int64_t times_shown, shown_at, searched_at;
-    } imports;
+    ARRAY(Importer *) importers;
 } Tape;
 
 static ARRAY(Tape *) tapes;  /* indexed by the tree's id */
@@ -95,32 +99,44 @@ static bool is_as_at_start(const Tape *tape, const Entry *entry) {
     return from_timespec((entry->file ? entry->file : entry->folder)->status.st_ctim) < tape->began;
 }
 
-/* Whether the lookup is part of Python's search for modules. The run's folder is usually on `sys.path`, so Python stats
+static Importer *importer_of(const Tape *tape, const Process *p) {
+    for (size_t i = tape->importers.count; i--;)
+        if (tape->importers.items[i]->pid == p->pid) return tape->importers.items[i];
+    return NULL;
+}
+
+/* Whether the lookup looks like Python's search for modules. The run's folder is usually on `sys.path`, so Python stats
  * it at each import, and may then list it and examine its entries. Other jobs' outputs that it sees there do not affect
- * the program. A tree is taken to be Python once it has made FEWEST_IMPORTS such stats. */
-static bool is_search_for_modules(Tape *tape, StepKind kind, const Entry *entry) {
-    enum { FEWEST_IMPORTS = 20, CALLS_OF_A_LISTING = 5 };
-    if (tape->imports.times_shown < FEWEST_IMPORTS || !entry->file || kind == STEP_CONTENTS) return false;
+ * the program. */
+static bool is_search_for_modules(const Tape *tape, Importer *importer, StepKind kind, const Entry *entry) {
+    enum { CALLS_OF_A_LISTING = 5 };
+    if (!importer || !entry->file || kind == STEP_CONTENTS) return false;
     /* A search begins with a listing of the folder just after a stat of it. It goes on with looks at the folder's
      * entries, as long as each comes within two calls of the one before. */
-    bool begins = kind == STEP_LISTING && entry->file == tape->imports.folder &&
-                  tape->calls - tape->imports.shown_at < CALLS_OF_A_LISTING;
-    bool goes_on = entry->folder == tape->imports.folder && tape->calls - tape->imports.searched_at <= 2;
-    if (begins || goes_on) tape->imports.searched_at = tape->calls;
+    bool begins = kind == STEP_LISTING && entry->file == importer->folder &&
+                  tape->calls - importer->shown_at < CALLS_OF_A_LISTING;
+    bool goes_on = entry->folder == importer->folder && tape->calls - importer->searched_at <= 2;
+    if (begins || goes_on) importer->searched_at = tape->calls;
     return begins || goes_on;
 }
 
+/* A step's last number, which for a look is its flags, once the tree has ended. A process is taken to have been Python
+ * if it has made FEWEST_IMPORTS stats of the run's folder, and then its searches for modules are incidental. */
+static int64_t final_flags(const Step *step) {
+    enum { FEWEST_IMPORTS = 20 };
+    return step->numbers[2] | (step->importer && step->importer->times_shown >= FEWEST_IMPORTS ? INCIDENTAL : 0);
+}
+
 /* Adds a lookup to the tape, or extends the step of an identical earlier one. */
-static void look(Tape *tape, StepKind kind, Entry *entry, int flags) {
-    flags |= is_search_for_modules(tape, kind, entry) ? INCIDENTAL : 0;
+static void look(Tape *tape, StepKind kind, Entry *entry, int flags, const Importer *importer) {
     Signature now = replay_signature(kind, entry);
     Step **bucket = &looks[mix((uintptr_t)tape + kind, (uintptr_t)entry) % COUNT(looks)], *step = *bucket;
     while (step && (step->tape != tape || step->entry != entry || step->kind != kind)) step = step->next;
     const char *folder = entry->folder ? file_path(entry->folder) : NULL;
     /* A lookup is merged into the previous one of its kind if the path and the answer are the same. But a lookup that
-     * matters is never merged into one marked INCIDENTAL, whose answer a replay may ignore. */
+     * matters is never merged into one that may be marked INCIDENTAL, whose answer a replay may ignore. */
     if (step && step->folder == folder && (uint64_t)step->numbers[0] == now.exact &&
-        (flags || !(step->numbers[2] & INCIDENTAL))) {
+        (flags || (!(step->numbers[2] & INCIDENTAL) && (!step->importer || step->importer == importer)))) {
         step->last = (Moment){++position, virtual_now};
         return;
     }
@@ -129,13 +145,17 @@ static void look(Tape *tape, StepKind kind, Entry *entry, int flags) {
     step->numbers[1] = (int64_t)now.rough;
     step->numbers[2] = flags | (is_as_at_start(tape, entry) ? AS_AT_START : 0);
     step->folder = folder;
+    step->importer = importer;
     step->next = *bucket;
     *bucket = step;
 }
 
 static void note_look(Thread *t, StepKind kind, Entry *entry, int flags) {
     footprint_note_look(kind, entry);
-    if (tape_of(t->process->tree->id)) look(tape_of(t->process->tree->id), kind, entry, flags);
+    Tape *tape = tape_of(t->process->tree->id);
+    if (!tape) return;
+    Importer *importer = importer_of(tape, t->process);
+    look(tape, kind, entry, flags, is_search_for_modules(tape, importer, kind, entry) ? importer : NULL);
 }
 
 static void spoil(Thread *t) {
@@ -169,9 +189,13 @@ void tape_note_status(Thread *t, File *file, const char *path) {
     char name[PATH_MAX];
     /* The rest counts stats of the run's folder itself by its absolute path, for `is_search_for_modules`. */
     if (!tape || *path != '/' || !S_ISDIR(file->status.st_mode) || !watch_name(file->entry, name) || *name) return;
-    tape->imports.folder = file;
-    tape->imports.times_shown++;
-    tape->imports.shown_at = tape->calls;
+    Importer *importer = importer_of(tape, t->process);
+    if (!importer) {
+        APPEND(tape->importers, importer = allocate(sizeof *importer));
+        *importer = (Importer){.pid = t->process->pid, .folder = file, .searched_at = INT32_MIN};
+    }
+    importer->times_shown++;
+    importer->shown_at = tape->calls;
 }
 
 void tape_note_listing(Thread *t, File *folder) {
@@ -214,7 +238,7 @@ void tape_note_effect(Tree *tree, FileEffect effect, File *file, int64_t offset,
      * tree, or a link that gives a nameless file its first name. */
     tape->is_spoilt |= !is_plain || file->mapped.tv_sec || (file->home == WRITABLE && effect != EFFECT_READ) ||
                        (effect == EFFECT_LINK && file->status.st_nlink == 1);
-    if (effect == EFFECT_READ) look(tape, STEP_CONTENTS, file->entry, 0);
+    if (effect == EFFECT_READ) look(tape, STEP_CONTENTS, file->entry, 0, NULL);
     char name[PATH_MAX];
     /* A read gets a step of its own only if the run has changed the file, or it is in the run's folder. */
     if (effect == EFFECT_READ && !file->changed && !watch_name(file->entry, name)) return;
@@ -268,7 +292,9 @@ static void put_step(Bytes *message, const Step *step, Moment moment) {
     put_number(message, moment.position);
     put_number(message, moment.when);
     put_number(message, step->kind);
-    for (size_t i = 0; i < COUNT(step->numbers); i++) put_number(message, step->numbers[i]);
+    put_number(message, step->numbers[0]);
+    put_number(message, step->numbers[1]);
+    put_number(message, final_flags(step));
     char name[PATH_MAX];
     put_text(message, step->path);
     put_text(message, watch_name(step->entry, name) ? name : "");

@@ -14,7 +14,7 @@
 #include <dirent.h>
 #include <fnmatch.h>
 
-#define CONTENTS_SAFE_AFTER (35 * SECOND)
+#define CONTENTS_SAFE_AFTER (SYNCED_AFTER_S * SECOND)
 #define NAMES_SAFE_AFTER (5 * SECOND)
 enum { SECTOR = 512, PAGE = 4096 };
 

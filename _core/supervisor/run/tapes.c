@@ -18,7 +18,7 @@ static void take_step(Bytes *reply) {
 static void look(Bytes *reply) {
     for (int64_t count = take_number(); count; count--) {
         StepKind kind = take_number();
-        Signature signature = replay_look(kind, take_text());
+        Signature signature = replay_look(kind, take_text(), NULL);
         put_number(reply, (int64_t)signature.exact);
         put_number(reply, (int64_t)signature.rough);
     }

@@ -9,21 +9,24 @@ run must start again.
 
 import errno
 import itertools
+import os
 import re
 import stat
+import zlib
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from msgspec import Struct, field
-from msgspec.structs import replace
 
 from chaos._runtime.replay import tapes as tp
+from chaos._runtime.replay.recorder import Recorder
 from chaos._runtime.replay.renaming import renamed
 from chaos._runtime.supervisor import client as sv
 from chaos._runtime.supervisor import events
-from chaos._runtime.supervisor.wire import Field
+from chaos._runtime.supervisor.nodes import Nodes
+from chaos._runtime.supervisor.wire import SYNCED_AFTER_S, Field
 from chaos._units import SECOND_NS
 
 _LEEWAY_NS = SECOND_NS  # how early or late a command's answer may be in an approximate replay
@@ -50,6 +53,7 @@ class Replay(Struct):
     allows: Callable[[tp.Tape, int], bool]  # whether a tape may start at that time
     may_approximate: bool
     startups: tp.Startups | None
+    recording: tp.Recording | None  # for the trees that really run, if they are to be recorded
     finished: list[tp.Tape] = field(default_factory=list)
     is_approximate: bool = False
     skipped_startups: int = 0
@@ -77,10 +81,13 @@ class _Playing:
         )
         self.late_ns = start.time_ns - tape.start.time_ns  # how far it is behind the tape's times
         self.answers: deque[tuple[int, tp.Answer]] = deque()  # answers not yet compared, with their times
-        # The folders that this job creates or needs. Jobs may share them, and whichever job comes first
-        # creates them, so finding one already there, or still missing, is only a slight difference.
-        deeds = (action for _, _, action in [*steps, *others] if isinstance(action, tp.Deed))
-        self.folders = {deed.path for deed in deeds if _makes_folder(deed)}
+        # The folders that this job creates or needs, and those above them whose existence it tests. Jobs may
+        # share them, and whichever job comes first creates them, so finding one already there, or still
+        # missing, is only a slight difference.
+        actions = [step.action for step in [*steps, *others]]
+        own = {one.path for one in actions if isinstance(one, tp.Deed) and _makes_folder(one)}
+        tested = {one.path for one in actions if isinstance(one, tp.Look) and _is_test(one)}
+        self.folders = own | tested.intersection(str(above) for path in own for above in Path(path).parents)
 
     def turn(self) -> tuple[int, float]:
         """When the next step is due, and its position on the tapes, which breaks ties.
@@ -100,34 +107,48 @@ def _is_alike(one: tp.Answer, other: tp.Answer) -> bool:
     )
 
 
+def _is_test(look: tp.Look) -> bool:
+    return look.kind == tp.StepKind.STATUS and not look.is_incidental
+
+
 def _makes_folder(deed: tp.Deed) -> bool:
     creates = (deed.kind, deed.numbers[0]) == (tp.StepKind.EFFECT, tp.Effect.CREATE)
     return deed.kind == tp.StepKind.NEEDED_FOLDER or (creates and stat.S_ISDIR(deed.numbers[1]))
 
 
-class Player(sv.Supervisor):
-    """A supervisor that replays tapes in place of starting jobs' process trees.
+class _Nodes(Nodes):
+    """Nodes that tell the player before one loses power."""
+
+    before_power_loss: Callable[[], None]
+
+    def set_power(self, node: str, is_on: bool) -> list[str]:
+        if not is_on:
+            self.before_power_loss()
+        return super().set_power(node, is_on)
+
+
+class Player(Recorder):
+    """A supervisor that replays tapes in place of starting jobs' process trees, and may record the others.
 
     It emits the same events for a replayed tree as for a real one, except that command ids are negative.
     """
 
-    def __init__(self, replay: Replay, *, files: sv.Files, **settings: Any) -> None:
+    def __init__(self, replay: Replay, **settings: Any) -> None:
         self._replay, self._epoch_ns = replay, settings["epoch_ns"]
         self._playing: dict[str, _Playing] = {}  # by tree
         self._calls: dict[int, tuple[_Playing, tp.Call]] = {}
         self._ids = itertools.count(-1, -1)
         self._inputs: deque[events.Input] = deque()
-        startups = replay.startups.descriptor if replay.startups else -1
-        super().__init__(files=replace(files, startups=startups), **settings)
+        self._ended_ns: dict[tp.Tape, int] = {}
+        super().__init__(replay.recording, replay.startups, **settings)
+        self.nodes = nodes = _Nodes(self._send, self._ask)
+        nodes.before_power_loss = self._check_unsynced
 
-    def __exit__(self, *error: object) -> None:
-        try:
-            if error[0] is None:
-                self._check_startups()
-            if error[0] is None and self._replay.finished:
-                self._check_software()
-        finally:
-            self.close()
+    def _finish(self) -> None:
+        self._check_startups()
+        if self._replay.finished:
+            self._check_software()
+        super()._finish()
 
     def _check_startups(self) -> None:
         """Notes how many start-ups were skipped, and raises Diverged if any of them went wrong."""
@@ -137,14 +158,23 @@ class Player(sv.Supervisor):
             raise Diverged("something changed while a start-up was skipped", (), by_startup=True)
 
     def _check_software(self) -> None:
-        """Raises Diverged if the run changed a path outside its folder that the baseline looked up.
+        """Raises Diverged if the run changed a path outside its folder that a recorded run looked up.
 
         Tapes leave out those lookups, which are mostly of installed software, so they are checked here.
         """
-        tapes = self._replay.tapes
-        for path in tp.changed_outside(self.layer):
-            if path in tapes.software or path.rpartition("/")[0] in tapes.software_folders:
-                raise Diverged(f"the run has changed {path}", self._replay.finished)
+        finished, changed = self._replay.finished, tp.changed_outside(self.layer)
+        for recording, path in itertools.product({tape.recording for tape in finished}, changed):
+            if path in recording.software or path.rpartition("/")[0] in recording.software_folders:
+                raise Diverged(
+                    f"the run has changed {path}", (one for one in finished if one.recording is recording)
+                )
+
+    def _check_unsynced(self) -> None:
+        """Raises Diverged if a tape has played lately, since a replay does not track what is unsynced."""
+        since_ns = self.now - SYNCED_AFTER_S * SECOND_NS
+        recent = [tape for tape, ended_ns in self._ended_ns.items() if ended_ns >= since_ns]
+        if recent or self._playing:
+            raise Diverged("a node loses power", [*recent, *(one.tape for one in self._playing.values())])
 
     # Starting
 
@@ -154,7 +184,13 @@ class Player(sv.Supervisor):
         streams = tp.own_streams(options, self._streams_of)
         paths = [options["cwd"], *(one.path for one in streams if isinstance(one, sv.File))]
         start = tp.start_of(self.layer, tree, self.now, argv, streams, options)
-        tapes = self._replay.tapes.by_work.get(start.work, [])
+        self._avoid_namesake(start)
+        # What has been learnt depends on earlier runs, so it must not decide whether this run is approximate.
+        learnt = reversed(self._replay.tapes.learnt) if self._replay.is_approximate else ()
+        tapes = [
+            *self._replay.tapes.baseline.by_work.get(start.work, []),
+            *(one for one in learnt if one.start.work == start.work),
+        ]
         # A tape is tried only if the working folder and the streams' files exist.
         for tape in tapes if all(self.layer.status(Path(path)) for path in paths) else ():
             if self._begin(tape, start, options["node"]):
@@ -169,6 +205,19 @@ class Player(sv.Supervisor):
                 options[name] = None if is_pipe else streams[number]
         return super().spawn(tree, argv, **options)
 
+    def _avoid_namesake(self, start: tp.Start) -> None:
+        """Gives a tree other random bytes, if the baseline taped other work under its name.
+
+        The name seeds those bytes. That tape may be replayed under another name, and the two trees would then
+        use the same temporary files.
+        """
+        taped = self._replay.tapes.baseline.by_job.get(start.tree.partition(" #")[0], ())
+        if self._replay.may_approximate and any(
+            one.start.tree == start.tree and one.start.work != start.work for one in taped
+        ):
+            self._starts[start.tree] = zlib.crc32(start.work.encode())  # which is part of the seed
+            self._replay.is_approximate = True
+
     def _streams_of(self, command: int) -> tp.Streams:
         return (
             self._calls[command][1].streams if command in self._calls else tp.streams_of(self._ask, command)
@@ -177,12 +226,12 @@ class Player(sv.Supervisor):
     def _begin(self, tape: tp.Tape, start: tp.Start, node: str) -> bool:
         """Starts playing the tape if all that can be checked now matches the recording."""
         replay, is_exact = self._replay, start == tape.start
-        has_twins = len(replay.tapes.by_work[start.work]) > 1  # if so, only an exact match can pick one
+        has_twins = len(tape.recording.by_work[start.work]) > 1  # if so, only an exact match can pick one
         if not (is_exact or (replay.may_approximate and not has_twins)) or not replay.allows(tape, self.now):
             return False
         if not (steps := renamed(tape, start)):
             return False
-        others = (step for one in replay.tapes.by_job.get(tape.start.tree, ()) for step in one.steps)
+        others = (step for one in tape.of_its_job for step in one.steps)
         playing = _Playing(tape, steps, others, start, len(self._trees), node)
         # Lookups that would have had the same answer at the tree's start are checked now, so that a mismatch
         # only rejects the tape, and does not restart the run.
@@ -250,11 +299,10 @@ class Player(sv.Supervisor):
         """Replays one step other than a lookup, and returns the event that a real tree would cause."""
         match action := step.action:
             case tp.Deed(kind=tp.StepKind.NEEDED_FOLDER):
-                if not self.layer.status(Path(action.path)):
-                    self._differs(playing, f"{action.path} is not there yet", is_slight=True)
-                    numbers = tp.Effect.CREATE, action.numbers[1], 0
-                    self._repeat(playing, action._replace(kind=tp.StepKind.EFFECT, numbers=numbers))
+                self._provide_folder(playing, action.path, action.numbers[1])
             case tp.Deed():
+                if _makes_folder(action):
+                    self._provide_folder(playing, os.path.dirname(action.path), action.numbers[1])
                 self._repeat(playing, action)
             case tp.Answer():
                 time_ns, answer = playing.answers.popleft() if playing.answers else (0, None)
@@ -281,10 +329,18 @@ class Player(sv.Supervisor):
                 )
             case tp.End(status=None):
                 self._replay.finished.append(self._playing.pop(playing.tree).tape)
+                self._ended_ns[playing.tape] = self.now
                 return events.Emptied(self.now, playing.tree)
             case tp.End(status=int(status)):
                 return events.Exited(self.now, playing.tree, status)
         return None
+
+    def _provide_folder(self, playing: _Playing, path: str, mode: int) -> None:
+        """Makes one of the job's folders, if it was already there in the recording and is missing now."""
+        if path in playing.folders and not self.layer.status(Path(path)):
+            self._differs(playing, f"{path} is not there yet", is_slight=True)
+            self._provide_folder(playing, os.path.dirname(path), mode)
+            self._repeat(playing, tp.Deed(tp.StepKind.EFFECT, (tp.Effect.CREATE, mode, 0), path, "", b""))
 
     def _repeat(self, playing: _Playing, deed: tp.Deed) -> None:
         """Has the supervisor repeat a recorded action on a file."""

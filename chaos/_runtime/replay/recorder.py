@@ -1,4 +1,4 @@
-"""Records a tape of each process tree of a baseline's jobs, for player.py to replay in other runs."""
+"""Records a tape of each process tree of a run's jobs, for player.py to replay in other runs."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,46 +12,52 @@ from chaos._runtime.supervisor.layer import SPOOL
 
 # A tree with fewer system calls, such as a short script, is as cheap to run as to replay.
 FEWEST_CALLS = 1_000
-_BYTES_A_STEP = 400  # an estimate of a step's memory, for `Tapes.size`
+_BYTES_A_STEP, _BYTES_A_PATH = 400, 200  # estimates of their memory, for `Recording.size`
 
 
 class Recorder(sv.Supervisor):
-    """A supervisor that records jobs, and stores their tapes in `tapes` when it closes.
+    """A supervisor that records jobs, and stores their tapes in the `recording`, if any, when it closes.
 
     The C supervisor records the uses of files (fs/tape.c). This class adds intercepted commands and exits.
     """
 
-    def __init__(self, tapes: tp.Tapes, *, files: sv.Files, **settings: Any) -> None:
-        self._tapes = tapes
+    def __init__(
+        self,
+        recording: tp.Recording | None,
+        startups: tp.Startups | None,
+        *,
+        files: sv.Files,
+        **settings: Any,
+    ) -> None:
+        self._recording = recording
         self._taping: dict[str, tp.Tape] = {}  # by tree, while it lives
         self._ended: list[tuple[int, tp.Tape]] = []  # with their trees' ids
-        self._ids: dict[str, int] = {}
-        self._calls: dict[int, tuple[tp.Tape, tp.Call]] = {}  # by id
-        if tapes.startups:
-            files = replace(files, startups=tapes.startups.descriptor)
-        super().__init__(files=replace(files, tapes=True), **settings)
+        self._tree_ids: dict[str, int] = {}
+        self._taped_calls: dict[int, tuple[tp.Tape, tp.Call]] = {}  # by id
+        files = replace(files, tapes=bool(recording), startups=startups.descriptor if startups else -1)
+        super().__init__(files=files, **settings)
 
     def __exit__(self, *error: object) -> None:
         try:
             if error[0] is None:
-                self._collect()
+                self._finish()
         finally:
             self.close()
 
     def spawn(self, tree: str, argv: Sequence[str], **options: Any) -> None:
         # `lender` is the id of the command, such as `srun`, whose standard streams the new tree borrows.
         lender = next((one.command for one in options.values() if isinstance(one, sv.Borrow)), None)
-        if not tree.startswith("job "):
+        if not (self._recording and tree.startswith("job ")):
             self._spoil(lender)
             return super().spawn(tree, argv, **options)
         streams = tp.own_streams(options, lambda command: tp.streams_of(self._ask, command))
-        tape = tp.Tape(tp.start_of(self.layer, tree, self.now, argv, streams, options))
+        tape = tp.Tape(tp.start_of(self.layer, tree, self.now, argv, streams, options), self._recording)
         tape.logs = {one.path for one in streams[1:] if isinstance(one, sv.File)}
         if tp.Pipe(is_file=True) in streams:  # it would share a file offset with the lender's tree
             tape.is_spoilt = True
             self._spoil(lender)
-        self._ids[tree] = len(self._trees)
-        tp.ask(self._ask, tp.Request.BEGIN, self._ids[tree])
+        self._tree_ids[tree] = len(self._trees)
+        tp.ask(self._ask, tp.Request.BEGIN, self._tree_ids[tree])
         super().spawn(tree, argv, **options)
         self._taping[tree] = tape
 
@@ -69,30 +75,30 @@ class Recorder(sv.Supervisor):
                     event.input_from,
                     event.limits,
                 )
-                self._calls[event.id] = tape, call
+                self._taped_calls[event.id] = tape, call
                 self._add(tape, call)
             case events.Message() if tape := self._taping.get(event.tree):
                 tape.is_spoilt = True
-            case events.Input() if event.id in self._calls:
-                self._calls[event.id][1].input.append(event.data)
+            case events.Input() if event.id in self._taped_calls:
+                self._taped_calls[event.id][1].input.append(event.data)
             case events.CommandKilled() | events.CommandSignalled():
                 self._spoil(event.id)
             case events.Exited() if tape := self._taping.get(event.tree):
                 self._add(tape, tp.End(event.status))
             case events.Emptied() if tape := self._taping.pop(event.tree, None):
                 self._add(tape, tp.End(None))
-                self._ended.append((self._ids[event.tree], tape))
+                self._ended.append((self._tree_ids[event.tree], tape))
         return event
 
     def write(self, command: int, stdout: bytes = b"", stderr: bytes = b"") -> None:
-        if command in self._calls and (stdout or stderr):
-            self._add(self._calls[command][0], tp.Answer(command, stdout, stderr))
+        if command in self._taped_calls and (stdout or stderr):
+            self._add(self._taped_calls[command][0], tp.Answer(command, stdout, stderr))
         super().write(command, stdout, stderr)
 
     def reply(self, command: int, code: int, stdout: bytes = b"", stderr: bytes = b"") -> None:
         super().reply(command, code, stdout, stderr)
-        if command in self._calls:
-            self._add(self._calls.pop(command)[0], tp.Answer(command, code=code))
+        if command in self._taped_calls:
+            self._add(self._taped_calls.pop(command)[0], tp.Answer(command, code=code))
 
     def signal(self, tree: str, number: int, *, everyone: bool = False) -> None:
         if tree in self._taping:
@@ -101,8 +107,8 @@ class Recorder(sv.Supervisor):
 
     def _spoil(self, command: int | None) -> None:
         """Marks the tape of the tree that ran this command as unfit for replay."""
-        if command in self._calls:
-            self._calls[command][0].is_spoilt = True
+        if command in self._taped_calls:
+            self._taped_calls[command][0].is_spoilt = True
 
     def _add(self, tape: tp.Tape, action: tp.Call | tp.Answer | tp.End) -> None:
         """Adds a step to the tape, ordered after all the steps that the supervisor has taped so far."""
@@ -110,21 +116,22 @@ class Recorder(sv.Supervisor):
         # The supervisor's positions are whole numbers, so the half puts this before its next step.
         tape.steps.append(tp.Step(position + 0.5, self.now, action))
 
-    def _collect(self) -> None:
+    def _finish(self) -> None:
         """Stores the usable tapes, and the paths outside the run's folder on which they depend."""
-        tapes = self._tapes
+        if not (recording := self._recording):
+            return
         for tree, tape in self._ended:
             if not tape.is_spoilt and self._add_file_steps(tree, tape):
                 tape.steps.sort(key=lambda step: step.position)
-                tapes.by_work.setdefault(tape.start.work, []).append(tape)
-                tapes.by_job.setdefault(tape.start.tree.partition(" #")[0], []).append(tape)
-        tapes.size += tapes.startups.size if tapes.startups else 0
-        if tapes.by_work:
+                recording.by_work.setdefault(tape.start.work, []).append(tape)
+                recording.by_job.setdefault(tape.start.tree.partition(" #")[0], []).append(tape)
+        if recording.by_work:
             inputs, changed = self.layer.inputs(), tp.changed_outside(self.layer)
-            tapes.software = frozenset(path for use, path in inputs if use != "listed") - changed
-            tapes.software_folders = frozenset(path for use, path in inputs if use == "listed") - {
+            recording.software = frozenset(path for use, path in inputs if use != "listed") - changed
+            recording.software_folders = frozenset(path for use, path in inputs if use == "listed") - {
                 path.rpartition("/")[0] for path in changed
             }
+            recording.size += _BYTES_A_PATH * len(inputs)
 
     def _add_file_steps(self, tree: int, tape: tp.Tape) -> bool:
         """Adds the supervisor's file steps to the tape.
@@ -152,5 +159,5 @@ class Recorder(sv.Supervisor):
                 names = tape.names_read if is_read else tape.names_written
             names.update([name] if name and kind != tp.StepKind.NEEDED_FOLDER else [])
             tape.steps.append(tp.Step(position, time_ns, action))
-            self._tapes.size += _BYTES_A_STEP + len(data)
+            tape.recording.size += _BYTES_A_STEP + len(data)
         return True

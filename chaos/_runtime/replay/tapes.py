@@ -129,12 +129,18 @@ class Tape(Struct, eq=False):
     """The recording of one process tree. Its sets of names hold paths within the run's folder."""
 
     start: Start
+    recording: "Recording"
     steps: list[Step] = field(default_factory=list)
     logs: set[str] = field(default_factory=set)  # the paths of its standard output and error
     names_seen: set[str] = field(default_factory=set)  # looked up
     names_read: set[str] = field(default_factory=set)
     names_written: set[str] = field(default_factory=set)
     is_spoilt: bool = False  # the tree did something that a replay cannot reproduce
+
+    @property
+    def of_its_job(self) -> list["Tape"]:
+        """If this is the tape of a job's script, all the tapes of that job; otherwise none."""
+        return self.recording.by_job.get(self.start.tree, [])
 
 
 class Startups:
@@ -153,17 +159,28 @@ class Startups:
         return os.fstat(self.descriptor).st_size
 
 
-class Tapes(Struct):
-    """The tapes of one baseline. Start-ups are recorded too if `startups` is set."""
+class Recording(Struct, eq=False):
+    """The tapes of one run."""
 
-    startups: Startups | None = None
     by_work: dict[str, list[Tape]] = field(default_factory=dict)
     by_job: dict[str, list[Tape]] = field(default_factory=dict)  # by the name of the job script's tree
-    # The paths outside the run's folder that the baseline looked up without changing, and the folders that it
-    # listed there. They are mostly installed software, and a run that changes one cannot use the tapes.
+    # The paths outside the run's folder that it looked up without changing, and the folders that it listed
+    # there. They are mostly installed software, and a run that changes one cannot use the tapes.
     software: frozenset[str] = frozenset()
     software_folders: frozenset[str] = frozenset()
     size: int = 0  # in bytes, roughly
+
+    def tapes(self) -> list[Tape]:
+        return [tape for own in self.by_work.values() for tape in own]
+
+
+class Tapes(Struct):
+    """All that can be replayed in the runs of one baseline. Its start-ups are saved if `startups` is set."""
+
+    startups: Startups | None = None
+    baseline: Recording = field(default_factory=Recording)
+    # The tapes of other work, such as retried jobs, from earlier runs with faults. The newest is last.
+    learnt: list[Tape] = field(default_factory=list)
 
 
 def ask(send: Callable[..., tuple[int, Reply]], request: int, *fields: Field) -> tuple[int, int, Reply]:

@@ -112,7 +112,7 @@ class Files(msgspec.Struct, frozen=True):
     log: bool = False  # stop at every read in the folder, so that `Layer.record` has its size
     tapes: bool = False  # what trees do may be recorded, for `chaos/_runtime/replay/` to play back
     # The descriptor of a file of process snapshots, with which programs skip start-up work such as imports,
-    # or -1. With `tapes` the snapshots are saved, and otherwise restored. See
+    # or -1. They are saved if the file is empty, and otherwise restored. See
     # _core/supervisor/dispatch/startups.c.
     startups: int = -1
     keeps_unsynced: bool = False  # track changes not yet synced to disk, so that a power loss can undo them

@@ -13,6 +13,7 @@ PROGRAMS = Path(_core.__file__).with_name("supervisor")  # the folder of the sup
 _PROTOCOL = re.sub(r"(?s)/\*.*?\*/", "", (PROGRAMS / "client" / "protocol.h").read_text("utf-8"))
 # The real folders in which intercepted commands seem to be installed.
 COMMAND_FOLDERS = frozenset(re.findall(r'COMMAND_FOLDERS ":(.*):"', _PROTOCOL)[0].split(":"))
+SYNCED_AFTER_S = int(re.findall(r"SYNCED_AFTER_S (\d+)", _PROTOCOL)[0])
 
 
 def numbers(enum: str) -> SimpleNamespace:
