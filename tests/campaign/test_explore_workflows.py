@@ -148,3 +148,17 @@ def test_what_is_survived_says_which_request_it_struck(search, tmp_path):
     findings, report = search(f"{sys.executable} -IS client.py", system, runs=1, sites=["http"])
     struck = "GET /item/* gets an error page with status 500 (GET /item/b, number 2 of those from login)"
     assert not findings and report.survived == [struck]
+
+
+def test_an_outage_is_named_after_the_command_whose_failure_did_harm(search):
+    script = "sbatch --wait --wrap 'scontrol show config; sleep 1; srun true && echo 42 > out; true'"
+    findings, _ = search(script, "outputs = ['out']", sites=["controller"], runs=3)
+    (wrong,) = (one for one in findings if one.severity == "wrong-result")
+    assert wrong.blows == ["the controller is down for 10m, from a call of srun"]
+
+
+@pytest.mark.parametrize(("shrink_runs", "notes"), [(1, 1), (20, 0)])
+def test_a_note_says_when_shrinking_has_used_up_its_runs(search, shrink_runs, notes):
+    script = "for n in 1 2 3; do sacct && exit; sleep 20; done; exit 1"
+    _, report = search(script, sites=["accounting"], runs=1, shrink_runs=shrink_runs)
+    assert report.notes.count("1 finding may shrink further, with more --shrink-runs or --time") == notes

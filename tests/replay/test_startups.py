@@ -1,6 +1,8 @@
 """A restored process goes on as if it had started up, and one in a new state does start up."""
 
+import mmap
 import os
+import re
 
 import pytest
 from supervised import PLAIN_PYTHON
@@ -11,6 +13,7 @@ from chaos._campaign.one_run import judge, simulate
 from chaos._engine.plan import Watch
 from chaos._runtime.supervisor.client import this_host, why_unavailable
 from chaos._workflow import KIND
+from chaos._workflow.replaying import run_and_replay
 
 pytestmark = [
     needs_supervisor,
@@ -197,3 +200,16 @@ signal.signal(signal.SIGUSR1, lambda *_: got.append(time.time()))
 print(os.path.exists('flag'), got)"""
     line = f'said=$(squeue 2>&1 >/dev/null); {PYTHON} > out & {PLAIN_PYTHON} -IS other.py $! "$said"; wait'
     assert compare(program, line) == 0
+
+
+def test_a_run_is_made_again_if_an_image_can_be_restored_only_in_part(compare, monkeypatch):
+    """The image is edited to map a C library that does not exist. Zeros precede the path in its record."""
+
+    def with_a_damaged_image(*arguments):
+        with mmap.mmap(arguments[-1].startups.descriptor, 0) as images:
+            for found in re.finditer(rb"\0{8}/[\w/-]+/libc[.-][\w.]+\0", images[:]):
+                images[found.end() - 2] = ord("?")
+        return run_and_replay(*arguments)
+
+    monkeypatch.setattr("chaos._workflow.run_and_replay", with_a_damaged_image)
+    assert compare(f"{START_UP}\nprint(time.time())") == 0

@@ -44,13 +44,18 @@ class Failure(NamedTuple):
             sites = {f"{injection.site} {at.family}"}
         elif injection.site in ("job", "node", "step") or (at.in_job and seen_as == "fail"):
             sites = {"job"}  # the code sees only what becomes of the job
-        elif template.aim is Aim.OUTAGE:  # it shows in every command that needs the daemon meanwhile
-            window = range(at.time_ns, at.time_ns + injection.length_s * SECOND_NS)
-            met = {point.site for point in self.probe.points if point.time_ns in window}
-            sites = {at.site, *met.intersection(template.points_at)}
+        elif template.aim is Aim.OUTAGE:
+            sites = self._sites_met(injection)
         else:
             sites = {injection.site if template.aim is Aim.KILL else at.site}
         return frozenset(Mark(site, seen_as) for site in sites)
+
+    def _sites_met(self, injection: Injection) -> set[str]:
+        """The sites at which the fault showed. An outage shows in every command that needs the daemon."""
+        at, is_outage = injection.at, injection.template.aim is Aim.OUTAGE
+        window = range(at.time_ns, at.time_ns + is_outage * injection.length_s * SECOND_NS)
+        met = {point.site for point in self.probe.points if point.time_ns in window}
+        return {at.site, *met.intersection(injection.template.points_at)}
 
     @property
     def is_common(self) -> bool:
@@ -69,9 +74,10 @@ class Failure(NamedTuple):
         return last.at.site == "command.sbatch" and last.effect == "fail" and has_stopped and found.is_meant
 
     @property
-    def order(self) -> tuple[bool, int, int, int]:
+    def order(self) -> tuple[bool, int, int, int, int]:
         """A sort key. Of the failures with one cause, the most severe and then the simplest is reported."""
-        return self.is_common, self.diagnosis.rank, len(self.injections), len(self.cause.marks)
+        marks, met = self.cause.marks, self._sites_met(self.injections[-1])
+        return self.is_common, self.diagnosis.rank, len(self.injections), len(marks), len(met)
 
 
 @dataclass(eq=False)
@@ -83,11 +89,13 @@ class FailureGroup:
     descriptions: list[str] = field(default_factory=list)  # of each failure's last injection
     survives_s: int | None = None  # the longest that the last fault can last and do no harm; 0: not at all
     is_shrunk: bool = False
+    has_used_its_runs: bool = False  # shrinking was ended by --shrink-runs
 
     def add(self, failure: Failure, descriptions: list[str]) -> None:
         self.descriptions += descriptions
         if failure.order < self.best.order:
             self.best, self.survives_s, self.is_shrunk = failure, None, False
+            self.has_used_its_runs = False
 
 
 def add_to_groups(groups: list[FailureGroup], failure: Failure, descriptions: list[str]) -> None:

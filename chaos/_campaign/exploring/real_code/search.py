@@ -288,7 +288,7 @@ class RealCodeSearch(Search[RealCase, Probe]):
 
     def _summarise(self) -> None:
         """Fills in the report's notes, and what the code survived."""
-        if cut := sum(not group.is_shrunk for group in self._groups):
+        if cut := sum(group.has_used_its_runs or not group.is_shrunk for group in self._groups):
             self.report.notes.append(
                 f"{some(cut, 'finding')} may shrink further, with more --shrink-runs or --time"
             )
@@ -333,6 +333,7 @@ class RealCodeSearch(Search[RealCase, Probe]):
         def run(candidate: Candidate) -> Failure | None:
             """Runs a candidate. Raises TimeoutError if the budget is spent or the run has no verdict."""
             if self.report.shrinking_runs >= most_runs:
+                group.has_used_its_runs = True
                 raise TimeoutError
             self.report.shrinking_runs += 1
             tried = self._to_its_end(candidate, may_approximate=not is_cheap(group.best))
