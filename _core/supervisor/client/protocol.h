@@ -102,7 +102,7 @@ typedef enum {
 } FileEffect;
 
 /* The first field of a REQUEST_TAPE. */
-typedef enum { TAPE_BEGIN, TAPE_POSITION, TAPE_STREAMS, TAPE_LIST, TAPE_LOOK, TAPE_STEP, TAPE_STARTUPS } TapeRequest;
+typedef enum { TAPE_BEGIN, TAPE_POSITION, TAPE_STREAMS, TAPE_LIST, TAPE_STEPS, TAPE_STARTUPS } TapeRequest;
 
 /* The steps of a tape. The first four are "looks": lookups that change nothing. */
 typedef enum {

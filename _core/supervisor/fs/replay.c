@@ -129,6 +129,7 @@ int replay_step(Tree *tree, const TapeStep *step) {
     Found found;
     const int64_t *numbers = step->numbers;
     int error = walk(NULL, AT_FDCWD, step->path, 0, &found);
+    if (step->kind == STEP_NEEDED_FOLDER) return error || !found.file ? -ENOENT : 0;
     if (error || !found.entry) return error ? error : -EINVAL;
     /* Setting a mode or dates is treated like a write in the checks below. A replay may only read at a path where
      * changes would be real, such as a writable path or /proc. */

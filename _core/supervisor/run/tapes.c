@@ -2,25 +2,24 @@
  * from chaos/_runtime/replay/. The `take_*` functions of client/ read the request's next field. */
 #include "run/run.h"
 
-/* Replays one recorded change to a file, on behalf of a tree that has no processes. Replies with 0 or an errno. */
-static void take_step(Bytes *reply) {
+/* Replays a list of steps on behalf of a tree that has no processes. For a lookup it replies with the two hashes of the
+ * present answer, and for a change with 0 or an errno. It stops at the first change that fails. */
+static void take_steps(Bytes *reply) {
     Tree tree = {.id = take_number()};
     tree.node = node_named(take_text());
-    TapeStep step = {.kind = take_number()};
-    for (size_t i = 0; i < COUNT(step.numbers); i++) step.numbers[i] = take_number();
-    step.path = take_text();
-    step.source = take_text();
-    step.data = take_bytes(&step.size);
-    put_number(reply, -replay_step(&tree, &step));
-}
-
-/* Repeats a list of recorded lookups, and replies with the two hashes of each one's present answer. */
-static void look(Bytes *reply) {
-    for (int64_t count = take_number(); count; count--) {
-        StepKind kind = take_number();
-        Signature signature = replay_look(kind, take_text(), NULL);
-        put_number(reply, (int64_t)signature.exact);
-        put_number(reply, (int64_t)signature.rough);
+    for (int64_t count = take_number(), error = 0; count && !error; count--) {
+        TapeStep step = {.kind = take_number()};
+        step.path = take_text();
+        if (step.kind <= STEP_LISTING) {
+            Signature signature = replay_look(step.kind, step.path, NULL);
+            put_number(reply, (int64_t)signature.exact);
+            put_number(reply, (int64_t)signature.rough);
+            continue;
+        }
+        for (size_t i = 0; i < COUNT(step.numbers); i++) step.numbers[i] = take_number();
+        step.source = take_text();
+        step.data = take_bytes(&step.size);
+        put_number(reply, error = -replay_step(&tree, &step));
     }
 }
 
@@ -58,15 +57,12 @@ void tapes_serve(void) {
     case TAPE_LIST:
         tape_list(take_number(), &reply);
         break;
-    case TAPE_LOOK:
-        look(&reply);
-        break;
     case TAPE_STARTUPS:
         put_number(&reply, startup_counts.skipped);
         put_number(&reply, startup_counts.diverged);
         break;
-    case TAPE_STEP:
-        take_step(&reply);
+    case TAPE_STEPS:
+        take_steps(&reply);
     }
     wire_send(&reply);
 }

@@ -11,7 +11,6 @@ import errno
 import itertools
 import os
 import re
-import stat
 import zlib
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
@@ -21,15 +20,15 @@ from typing import Any
 from msgspec import Struct, field
 
 from chaos._runtime.replay import tapes as tp
+from chaos._runtime.replay.playing import LEEWAY_NS, Playing, makes_folder
 from chaos._runtime.replay.recorder import Recorder
 from chaos._runtime.replay.renaming import renamed
 from chaos._runtime.supervisor import client as sv
 from chaos._runtime.supervisor import events
 from chaos._runtime.supervisor.nodes import Nodes
-from chaos._runtime.supervisor.wire import SYNCED_AFTER_S, Field
+from chaos._runtime.supervisor.wire import SYNCED_AFTER_S, Field, Reply
 from chaos._units import SECOND_NS
 
-_LEEWAY_NS = SECOND_NS  # how early or late a command's answer may be in an approximate replay
 # The dates and the next job id in a command's output, such as that of `scontrol show config`.
 _VOLATILE = re.compile(rb"\d{4}-\d\d-\d\dT[\d:]+|NEXT_JOB_ID.*")
 
@@ -59,61 +58,10 @@ class Replay(Struct):
     skipped_startups: int = 0
 
 
-class _Playing:
-    """A tape that is being played."""
-
-    def __init__(
-        self,
-        tape: tp.Tape,
-        steps: list[tp.Step],
-        others: Iterable[tp.Step],
-        start: tp.Start,
-        tree_id: int,
-        node: str,
-    ) -> None:
-        """If the tape is a job script's, `others` are the steps on the other tapes of that job."""
-        self.tape, self.steps, self.tree, self.tree_id, self.node = (
-            tape,
-            deque(steps),
-            start.tree,
-            tree_id,
-            node,
-        )
-        self.late_ns = start.time_ns - tape.start.time_ns  # how far it is behind the tape's times
-        self.answers: deque[tuple[int, tp.Answer]] = deque()  # answers not yet compared, with their times
-        # The folders that this job creates or needs, and those above them whose existence it tests. Jobs may
-        # share them, and whichever job comes first creates them, so finding one already there, or still
-        # missing, is only a slight difference.
-        actions = [step.action for step in [*steps, *others]]
-        own = {one.path for one in actions if isinstance(one, tp.Deed) and _makes_folder(one)}
-        tested = {one.path for one in actions if isinstance(one, tp.Look) and _is_test(one)}
-        self.folders = own | tested.intersection(str(above) for path in own for above in Path(path).parents)
-
-    def turn(self) -> tuple[int, float]:
-        """When the next step is due, and its position on the tapes, which breaks ties.
-
-        If the step is a command's answer, it is due at the time that the answer arrived in this run. If none
-        has arrived, the deadline is `_LEEWAY_NS` after the time on the tape.
-        """
-        position, time_ns, action = self.steps[0]
-        if not isinstance(action, tp.Answer):
-            return time_ns + self.late_ns, position
-        return self.answers[0][0] if self.answers else time_ns + self.late_ns + _LEEWAY_NS, position
-
-
 def _is_alike(one: tp.Answer, other: tp.Answer) -> bool:
     return one._replace(stdout=_VOLATILE.sub(b"", one.stdout)) == other._replace(
         stdout=_VOLATILE.sub(b"", other.stdout)
     )
-
-
-def _is_test(look: tp.Look) -> bool:
-    return look.kind == tp.StepKind.STATUS and not look.is_incidental
-
-
-def _makes_folder(deed: tp.Deed) -> bool:
-    creates = (deed.kind, deed.numbers[0]) == (tp.StepKind.EFFECT, tp.Effect.CREATE)
-    return deed.kind == tp.StepKind.NEEDED_FOLDER or (creates and stat.S_ISDIR(deed.numbers[1]))
 
 
 class _Nodes(Nodes):
@@ -135,10 +83,11 @@ class Player(Recorder):
 
     def __init__(self, replay: Replay, **settings: Any) -> None:
         self._replay, self._epoch_ns = replay, settings["epoch_ns"]
-        self._playing: dict[str, _Playing] = {}  # by tree
-        self._calls: dict[int, tuple[_Playing, tp.Call]] = {}
+        self._playing: dict[str, Playing] = {}  # by tree
+        self._calls: dict[int, tuple[Playing, tp.Call]] = {}
         self._ids = itertools.count(-1, -1)
         self._inputs: deque[events.Input] = deque()
+        self._namesakes: set[str] = set()
         self._ended_ns: dict[tp.Tape, int] = {}
         super().__init__(replay.recording, replay.startups, **settings)
         self.nodes = nodes = _Nodes(self._send, self._ask)
@@ -206,15 +155,16 @@ class Player(Recorder):
         return super().spawn(tree, argv, **options)
 
     def _avoid_namesake(self, start: tp.Start) -> None:
-        """Gives a tree other random bytes, if the baseline taped other work under its name.
+        """Gives a job other random bytes, if its id was that of another job in the baseline.
 
-        The name seeds those bytes. That tape may be replayed under another name, and the two trees would then
-        use the same temporary files.
+        A tree's name seeds those bytes. The other job's tapes may be replayed under a new id, and the two
+        would then use the same temporary files.
         """
-        taped = self._replay.tapes.baseline.by_job.get(start.tree.partition(" #")[0], ())
-        if self._replay.may_approximate and any(
-            one.start.tree == start.tree and one.start.work != start.work for one in taped
-        ):
+        job = start.tree.partition(" #")[0]
+        taped = self._replay.tapes.baseline.by_job.get(job)
+        if start.tree == job and taped and all(one.start.command != start.command for one in taped):
+            self._namesakes.add(job)
+        if self._replay.may_approximate and job in self._namesakes:
             self._starts[start.tree] = zlib.crc32(start.work.encode())  # which is part of the seed
             self._replay.is_approximate = True
 
@@ -232,15 +182,17 @@ class Player(Recorder):
         if not (steps := renamed(tape, start)):
             return False
         others = (step for one in tape.of_its_job for step in one.steps)
-        playing = _Playing(tape, steps, others, start, len(self._trees), node)
+        playing = Playing(tape, steps, others, start, len(self._trees), node)
+        self.nodes.add([node])
         # Lookups that would have had the same answer at the tree's start are checked now, so that a mismatch
         # only rejects the tape, and does not restart the run.
         early = [look for _, _, look in steps if isinstance(look, tp.Look) and look.is_as_at_start]
-        if any(not (is_slight and replay.may_approximate) for _, is_slight in self._unlike(playing, early)):
+        reply = self._ask_steps(playing, early)[1]
+        differences = {playing.difference(look, reply) for look in early}
+        if "real" in differences or ("slight" in differences and not replay.may_approximate):
             return False
         replay.is_approximate |= not is_exact
         # Register the tree as `Supervisor.spawn` would, but without starting a process.
-        self.nodes.add([node])
         self._trees.append((start.tree, node))
         self._playing[start.tree] = playing
         return True
@@ -266,52 +218,69 @@ class Player(Recorder):
         while turns := sorted(
             (one.turn(), one.tree) for one in self._playing.values() if one.turn()[0] <= self.now
         ):
-            # Check this tape's consecutive lookups in one batch, up to `before`, when another tape is due.
+            # Speed: this tape's consecutive uses of files go in one batch, until another tape is due.
             playing, before = self._playing[turns[0][1]], turns[1][0] if turns[1:] else (self.now + 1, 0)
-            looks = []
-            while isinstance(look := playing.steps[0].action, tp.Look) and playing.turn() < before:
-                looks.append(look)
+            uses = []
+            while isinstance(use := playing.steps[0].action, tp.Look | tp.Deed) and playing.turn() < before:
+                uses.append(use)
                 playing.steps.popleft()
-            for look, is_slight in self._unlike(playing, looks) if looks else ():
-                self._differs(playing, f"{look.path} is not as it was", is_slight)
-            if not looks and (event := self._take(playing, playing.steps.popleft())):
+            if uses:
+                self._repeat(playing, uses)
+            elif event := self._take(playing, playing.steps.popleft()):
                 return event
         return None
 
-    def _unlike(self, playing: _Playing, looks: list[tp.Look]) -> list[tuple[tp.Look, bool]]:
-        """The tape's lookups that have another answer now, each with whether the difference is slight."""
-        fields: list[Field] = [one for look in looks for one in look[:2]]  # each one's kind and path
-        reply, unlike = tp.ask(self._ask, tp.Request.LOOK, len(looks), *fields)[2], []
-        for look in looks:
-            exact, rough = reply.number(), reply.number()
-            if exact != look.exact:
-                # Another job may create one of this job's folders earlier or later than in the baseline. The
-                # folder then exists in only one of the runs, and its rough hash is 0 in the other.
-                is_made_by_another = (
-                    look.path in playing.folders
-                    and look.kind <= tp.StepKind.STATUS
-                    and 0 in (rough, look.rough)
-                )
-                unlike.append((look, rough == look.rough or look.is_incidental or is_made_by_another))
-        return unlike
+    def _ask_steps(self, playing: Playing, uses: Sequence[tp.Look | tp.Deed]) -> tuple[int, Reply]:
+        """Has the supervisor repeat uses of files. Returns when a real process last ran, and the results."""
+        fields: list[Field] = [playing.tree_id, playing.node, len(uses)]
+        for use in uses:
+            fields += use.kind, use.path
+            if isinstance(use, tp.Deed):
+                fields += *playing.numbers_of(use, self._epoch_ns), use.source, use.data
+        return tp.ask(self._ask, tp.Request.STEPS, *fields)[1:]
 
-    def _take(self, playing: _Playing, step: tp.Step) -> events.Event | None:
-        """Replays one step other than a lookup, and returns the event that a real tree would cause."""
+    def _repeat(self, playing: Playing, uses: Sequence[tp.Look | tp.Deed]) -> None:
+        """Repeats lookups and actions on files, and holds their results to the tape."""
+        while uses:
+            (last_call_ns, reply), rest = self._ask_steps(playing, uses), list[tp.Look | tp.Deed]()
+            for done, use in enumerate(uses, 1):
+                if isinstance(use, tp.Look):
+                    if difference := playing.difference(use, reply):
+                        self._differs(playing, f"{use.path} is not as it was", difference == "slight")
+                    continue
+                # In a real run, this action and the real process's calls might come in another order.
+                if last_call_ns == self.now and use.kind != tp.StepKind.NEEDED_FOLDER:
+                    self._differs(playing, "a real process ran at the same instant", is_slight=True)
+                if error := reply.number():
+                    rest = [*self._in_place_of(playing, use, error), *uses[done:]]
+                    break
+            uses = rest
+
+    def _in_place_of(self, playing: Playing, deed: tp.Deed, error: int) -> list[tp.Deed]:
+        """What to do for an action that has failed, if that is only because jobs share a folder."""
+        creation = deed._replace(kind=tp.StepKind.EFFECT, numbers=(tp.Effect.CREATE, deed.numbers[1], 0))
+        above, instead = os.path.dirname(deed.path), []
+        if deed.kind == tp.StepKind.NEEDED_FOLDER:
+            instead = [creation]
+        elif (
+            makes_folder(deed)
+            and above in playing.folders
+            and not self.layer.status(Path(above), follow=False)
+        ):
+            instead = [creation._replace(path=above), deed]
+        is_slight = bool(instead) or (error == errno.EEXIST and deed.path in playing.folders)
+        self._differs(playing, f"{deed.path}: {errno.errorcode[error]}", is_slight)
+        return instead
+
+    def _take(self, playing: Playing, step: tp.Step) -> events.Event | None:
+        """Replays a step that is no use of a file, and returns the event that a real tree would cause."""
         match action := step.action:
-            case tp.Deed(kind=tp.StepKind.NEEDED_FOLDER):
-                self._provide_folder(playing, action.path, action.numbers[1])
-            case tp.Deed():
-                if _makes_folder(action):
-                    self._provide_folder(playing, os.path.dirname(action.path), action.numbers[1])
-                self._repeat(playing, action)
             case tp.Answer():
                 time_ns, answer = playing.answers.popleft() if playing.answers else (0, None)
                 # How much later the answer came than the tape predicts.
                 error_ns = time_ns - step.time_ns - playing.late_ns
                 if answer != action or error_ns:
-                    is_slight = (
-                        answer is not None and _is_alike(answer, action) and abs(error_ns) < _LEEWAY_NS
-                    )
+                    is_slight = answer is not None and _is_alike(answer, action) and abs(error_ns) < LEEWAY_NS
                     self._differs(playing, "a command had another answer, or took another time", is_slight)
                 playing.late_ns += error_ns
             case tp.Call():
@@ -335,29 +304,7 @@ class Player(Recorder):
                 return events.Exited(self.now, playing.tree, status)
         return None
 
-    def _provide_folder(self, playing: _Playing, path: str, mode: int) -> None:
-        """Makes one of the job's folders, if it was already there in the recording and is missing now."""
-        if path in playing.folders and not self.layer.status(Path(path)):
-            self._differs(playing, f"{path} is not there yet", is_slight=True)
-            self._provide_folder(playing, os.path.dirname(path), mode)
-            self._repeat(playing, tp.Deed(tp.StepKind.EFFECT, (tp.Effect.CREATE, mode, 0), path, "", b""))
-
-    def _repeat(self, playing: _Playing, deed: tp.Deed) -> None:
-        """Has the supervisor repeat a recorded action on a file."""
-        numbers: Sequence[int] = deed.numbers
-        if deed.kind == tp.StepKind.DATES:  # dates taken from the clock shift with the replay's start
-            began_ns = self._epoch_ns + playing.tape.start.time_ns
-            numbers = [numbers[0], *(date + playing.late_ns * (date >= began_ns) for date in numbers[1:])]
-        fields: list[Field] = [playing.tree_id, playing.node, deed.kind, *numbers, *deed[2:]]
-        _, last_call_ns, reply = tp.ask(self._ask, tp.Request.STEP, *fields)
-        if error := reply.number():
-            is_slight = error == errno.EEXIST and deed.path in playing.folders
-            self._differs(playing, f"{deed.path}: {errno.errorcode[error]}", is_slight)
-        # The order of this action and the real process's calls at that instant might differ in a real run.
-        if last_call_ns == self.now:
-            self._differs(playing, "a real process ran at the same instant", is_slight=True)
-
-    def _differs(self, playing: _Playing, why: str, is_slight: bool = False) -> None:
+    def _differs(self, playing: Playing, why: str, is_slight: bool = False) -> None:
         """Raises Diverged, unless the difference is slight and an approximate replay is allowed."""
         if not (is_slight and self._replay.may_approximate):
             raise self._diverged(playing.tree, why)

@@ -105,6 +105,7 @@ class Start(NamedTuple):
     # The key for finding a tape of the same work: `given`, with a placeholder for each of `accidents`. The
     # words of the script and arguments are sorted, since a restarted tool may list a set in another order.
     work: str
+    command: str  # the part of `work` that has the script and arguments
     accidents: tuple[str, ...]  # the ids, nodes, times and random names in `work`
 
 
@@ -121,8 +122,10 @@ def start_of(
     # An id must not be part of a longer number, though zeros may pad it.
     own = [rf"(?<![1-9]){env[name]}(?!\d)" for name in _ACCIDENTS if env.get(name, "").isdecimal()]
     pattern = re.compile("|".join([_RANDOM_NAMES, rf"\b{re.escape(options['node'])}\b", *own]))
-    text = repr((sorted(" ".join(line).split(), key=lambda word: pattern.sub("", word)), setting))
-    return Start(tree, time_ns, repr((line, setting)), pattern.sub("\0", text), tuple(pattern.findall(text)))
+    command = repr(sorted(" ".join(line).split(), key=lambda word: pattern.sub("", word)))
+    text = command + repr(setting)
+    work, command = pattern.sub("\0", text), pattern.sub("\0", command)
+    return Start(tree, time_ns, repr((line, setting)), work, command, tuple(pattern.findall(text)))
 
 
 class Tape(Struct, eq=False):
