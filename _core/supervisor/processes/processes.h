@@ -188,7 +188,8 @@ Time call_remaining(Thread *t);
 
 /* page.c. The second enum is the layout of the memory that we map into each program, in bytes. SENDER is the code that
  * sends us a descriptor (io/mailbox.c), and GATES is the code through which a program makes some frequent calls without
- * a stop (gates.c); CYCLE_GATES is its like for time/cycles.c. The vDSO's clock is on another page than the code, since writing near running code is slow.
+ * a stop (gates.c), as CYCLE_GATES is for readings of the cycle counter (time/cycles.c). The vDSO's clock is on another
+ * page than the code, since writing near running code is slow.
  * Handlers may use the scratch slots below SCRATCH_SLOTS, and BORROWING_SLOT is kept for io/mailbox.c. */
 enum { SCRATCH_SLOTS = 3, BORROWING_SLOT = SCRATCH_SLOTS, SCRATCH_SLOT_SIZE = 16384 };
 enum {
