@@ -237,3 +237,11 @@ def test_a_retried_job_that_is_told_something_else_is_run_again():
 def test_a_job_that_would_miss_a_new_file_in_a_listing_is_run(compare):
     fault = {"site": "file.appear", "effect": "delay", "by": "1h", "paths": ["new"]}
     assert compare("echo d/* > out", fault, "mkdir d; touch d/new").replayed == 0
+
+
+def test_a_job_whose_script_is_too_short_for_a_tape_has_its_step_replayed_exactly(compare, monkeypatch):
+    monkeypatch.setattr(recorder, "FEWEST_CALLS", 1000)
+    outcome = compare(
+        "srun bash -c 'for n in {1..1000}; do [ -e $n ]; done; echo a > out'", HARMLESS, may_approximate=True
+    )
+    assert (outcome.replayed, outcome.is_approximate) == (1, False)

@@ -160,9 +160,8 @@ class Player(Recorder):
         A tree's name seeds those bytes. The other job's tapes may be replayed under a new id, and the two
         would then use the same temporary files.
         """
-        job = start.tree.partition(" #")[0]
-        taped = self._replay.tapes.baseline.by_job.get(job)
-        if start.tree == job and taped and all(one.start.command != start.command for one in taped):
+        job, baseline = start.tree.partition(" #")[0], self._replay.tapes.baseline
+        if start.tree in baseline.by_job and start.command != baseline.commands[job]:
             self._namesakes.add(job)
         if self._replay.may_approximate and job in self._namesakes:
             self._starts[start.tree] = zlib.crc32(start.work.encode())  # which is part of the seed

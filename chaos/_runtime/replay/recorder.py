@@ -52,6 +52,7 @@ class Recorder(sv.Supervisor):
             return super().spawn(tree, argv, **options)
         streams = tp.own_streams(options, lambda command: tp.streams_of(self._ask, command))
         tape = tp.Tape(tp.start_of(self.layer, tree, self.now, argv, streams, options), self._recording)
+        self._recording.commands[tree] = tape.start.command
         tape.logs = {one.path for one in streams[1:] if isinstance(one, sv.File)}
         if tp.Pipe(is_file=True) in streams:  # it would share a file offset with the lender's tree
             tape.is_spoilt = True

@@ -167,6 +167,7 @@ class Recording(Struct, eq=False):
 
     by_work: dict[str, list[Tape]] = field(default_factory=dict)
     by_job: dict[str, list[Tape]] = field(default_factory=dict)  # by the name of the job script's tree
+    commands: dict[str, str] = field(default_factory=dict)  # by tree, even if its tape is not kept
     # The paths outside the run's folder that it looked up without changing, and the folders that it listed
     # there. They are mostly installed software, and a run that changes one cannot use the tapes.
     software: frozenset[str] = frozenset()

@@ -44,18 +44,13 @@ class Failure(NamedTuple):
             sites = {f"{injection.site} {at.family}"}
         elif injection.site in ("job", "node", "step") or (at.in_job and seen_as == "fail"):
             sites = {"job"}  # the code sees only what becomes of the job
-        elif template.aim is Aim.OUTAGE:
-            sites = self._sites_met(injection)
+        elif template.aim is Aim.OUTAGE:  # it shows in every command that needs the daemon meanwhile
+            window = range(at.time_ns, at.time_ns + injection.length_s * SECOND_NS)
+            met = {point.site for point in self.probe.points if point.time_ns in window}
+            sites = {at.site, *met.intersection(template.points_at)}
         else:
             sites = {injection.site if template.aim is Aim.KILL else at.site}
         return frozenset(Mark(site, seen_as) for site in sites)
-
-    def _sites_met(self, injection: Injection) -> set[str]:
-        """The sites at which the fault showed. An outage shows in every command that needs the daemon."""
-        at, is_outage = injection.at, injection.template.aim is Aim.OUTAGE
-        window = range(at.time_ns, at.time_ns + is_outage * injection.length_s * SECOND_NS)
-        met = {point.site for point in self.probe.points if point.time_ns in window}
-        return {at.site, *met.intersection(injection.template.points_at)}
 
     @property
     def is_common(self) -> bool:
@@ -74,10 +69,24 @@ class Failure(NamedTuple):
         return last.at.site == "command.sbatch" and last.effect == "fail" and has_stopped and found.is_meant
 
     @property
-    def order(self) -> tuple[bool, int, int, int, int]:
+    def order(self) -> tuple[bool, int, int, int]:
         """A sort key. Of the failures with one cause, the most severe and then the simplest is reported."""
-        marks, met = self.cause.marks, self._sites_met(self.injections[-1])
-        return self.is_common, self.diagnosis.rank, len(self.injections), len(marks), len(met)
+        return self.is_common, self.diagnosis.rank, len(self.injections), len(self.cause.marks)
+
+    def is_nearer_to_the_harm(self, other: "Failure") -> bool:
+        """Whether it is as good an example, whose outage begins at another command during the other's.
+
+        The other's first command then need not have failed, so the finding should not be named after it.
+        """
+        own, theirs = self.injections[-1], other.injections[-1]
+        return (
+            (self.order, own.template) == (other.order, theirs.template)
+            and own.template.aim is Aim.OUTAGE
+            and own.at.site != theirs.at.site
+            and 0 < own.at.time_ns - theirs.at.time_ns < theirs.length_s * SECOND_NS
+            and self.diagnosis.severity != "hang"  # the run may only have been cut short
+            and not self.probe.is_approximate
+        )
 
 
 @dataclass(eq=False)
@@ -93,9 +102,9 @@ class FailureGroup:
 
     def add(self, failure: Failure, descriptions: list[str]) -> None:
         self.descriptions += descriptions
-        if failure.order < self.best.order:
-            self.best, self.survives_s, self.is_shrunk = failure, None, False
-            self.has_used_its_runs = False
+        if failure.order < self.best.order or failure.is_nearer_to_the_harm(self.best):
+            self.best, self.survives_s = failure, None
+            self.is_shrunk = self.has_used_its_runs = False
 
 
 def add_to_groups(groups: list[FailureGroup], failure: Failure, descriptions: list[str]) -> None:
