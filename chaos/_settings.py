@@ -39,6 +39,7 @@ class Reading:
         self.folder_of = folder_of  # where a relative path under this key starts from
         self.problems: list[tuple[Key, str]] = []
         self.files: dict[Key, Path] = {}  # every file that the table names
+        self.written: dict[Key, Path] = {}  # the relative paths at which it lets a run write
         self.given: set[Key] = set()  # the keys that were written, and not left to their defaults
 
     def complain(self, key: Key, problem: str) -> None:

@@ -75,7 +75,10 @@ def _writable(value: Any, key: Key, reading: Reading) -> Path:
     is_empty = not text.strip() or not all(map(os.environ.get, re.findall(r"\$\{?(\w+)", typed)))
     if is_empty or "$" in text or "\0" in text:
         raise ValueError(f"{value!r} is no path, or names a variable that is empty or not set")
-    return Path(reading.folder_of(key), text).absolute()
+    path = Path(reading.folder_of(key), text).absolute()
+    if not os.path.isabs(text):
+        reading.written[key] = path  # so that a stored result replays with the same path from any folder
+    return path
 
 
 def _log(value: Any, key: Key, reading: Reading) -> Path:

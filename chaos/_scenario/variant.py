@@ -99,7 +99,7 @@ def read_variant(name: str, table: Table, reading: Reading) -> Variant | None:
     show = tuple(metric_named(metric, metrics, ("show",), reading) for metric in top["show"] or ())
     if reading.problems or kind is None or plan is None:
         return None
-    table = with_paths(table, reading.files, str)
+    table = with_paths(table, reading.files | reading.written, str)
     # The key of a check written in Python contains its file's path, which `with_paths` has just made
     # absolute. Update the keys of `files` to match.
     files = {

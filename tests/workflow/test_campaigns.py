@@ -83,3 +83,11 @@ def test_a_stored_result_is_replayed_from_any_folder(folder):
     )
     assert cli("report", result, "--html", page, "--run-code").returncode == 0
     assert "the command starts: bash jobs/flow.sh" in page.read_text()
+
+
+def test_a_stored_result_replays_with_the_same_writable_path_from_any_folder(folder, tmp_path):
+    (elsewhere := tmp_path / "far/away").mkdir(parents=True)
+    assert cli("run", "s.toml", "--json", "r.json", cwd=folder).returncode == 0
+    runs = (tmp_path / "runs").read_text()
+    assert cli("report", folder / "r.json", "--html", "r.html", "--run-code", cwd=elsewhere).returncode == 0
+    assert (tmp_path / "runs").read_text() > runs
