@@ -165,8 +165,7 @@ HandlerResult calls_dispatch(Thread *t) {
     if (!startup_is_skipped(t->process)) reopen_copied_files(t);
     /* A call with no handler stops only if the program has a seccomp filter of its own that asks for a tracer. */
     Handler *handler = number < COUNT(table) && table[number].handler ? table[number].handler : on_absent;
-    /* Speed: the commonest calls have nothing to do with sockets, and a thread that has waited has closed none since.
-     */
+    /* Speed: the commonest calls have nothing to do with sockets, and a thread closes none while it waits. */
     if (handler != on_path && handler != on_list_folder && !t->call.waited) sockets_notice_closes();
     spoilers_check(t, handler);
     if (!t->process->startup) return handler(t);

@@ -184,8 +184,8 @@ static int file_with_text(Bytes text, const char *name) {
     return slot->fd;
 }
 
-/* The real contents of a file that has a view. Speed: recent ones are kept open, since the
- * kernel writes them anew for each read from their start. */
+/* The real contents of a file that has a view. Speed: recent ones are kept open, since the kernel writes them anew for
+ * each read from their start. */
 static Bytes real_text(const File *file, const char *path) {
     static struct {
         const File *file;
@@ -216,7 +216,8 @@ int view_open(Thread *t, File *file) {
     if (file == hosts_file || starts_with(name, "net/")) footprint_spoil();
     for (size_t i = 0; i < COUNT(views); i++) {
         if (strcmp(name, views[i].name)) continue;
-        Bytes out = {0}, real = real_text(file, path);
+        /* An open auxv goes on showing the program that ran when it was opened. */
+        Bytes out = {0}, real = strcmp(name, "auxv") ? real_text(file, path) : read_file("%s", path);
         views[i].show(&out, p, real);
         free(real.data);
         return file_with_text(out, name);

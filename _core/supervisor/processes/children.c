@@ -11,8 +11,8 @@ static bool is_plain_wait(Thread *t) {
     return t->call.number == SYS_wait4 && !((int)t->call.args[2] & ~WNOHANG) && !t->process->unusual_children;
 }
 
-/* Speed: a server may look for ended children at every beat, though it has none. After some such calls, they
- * pass through a gate (see gates.c) until it makes a child. */
+/* Speed: a server may look for ended children at every beat, though it has none. After some such calls, they pass
+ * through a gate (see gates.c) until it makes a child. */
 static void divert_waits_in_vain(Thread *t) {
     enum { WAITS_BEFORE_GATE = 32 };
     Process *p = t->process;

@@ -59,6 +59,14 @@ CASE(the_vdso_has_versions) {
         if (entry[0] == AT_SYSINFO_EHDR) SHOW(entry[1] == getauxval(AT_SYSINFO_EHDR));
 }
 
+CASE(the_auxiliary_vector_follows_an_exec) {
+    unsigned long entry[2];
+    for (int fd = open("/proc/self/auxv", O_RDONLY); read(fd, entry, sizeof entry) > 0;)
+        if (entry[0] == AT_RANDOM) SHOW(entry[1] == getauxval(AT_RANDOM));
+    if (getenv("AGAIN")) return;
+    execle((char *)getauxval(AT_EXECFN), "again", "the_auxiliary_vector_follows_an_exec", "1000", NULL, (char *[]){"AGAIN=1", NULL});
+}
+
 CASE(a_signal_ends_a_sleep) {
     struct timespec time = units(5);
     catch(SIGUSR1, SA_RESTART);
