@@ -5,13 +5,16 @@ import os
 import re
 import stat
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Literal, NamedTuple
 
 # How a run used a path: it found something there, it found nothing, or it listed the folder.
 Use = Literal["found", "absent", "listed"]
+# A use of a path, with the mode, size, mtime and ctime that the run found there.
+Look = tuple[Use, str, tuple[int, int, int, int]]
 # The prefix of the scratch folders that hold runs' private files. It must match _core/supervisor/fs/layer.h.
 LAYER_PREFIX = "chaos-sim-layer-"
-_ABSENT, _UNKNOWN = "absent", "changed during the run"
+_ABSENT = "absent"
 # Environment variables that a shell, a terminal or a login sets anew each time, and that are therefore
 # ignored. So are those of a real Slurm job, which a run never sees.
 _VOLATILE = re.compile(
@@ -27,40 +30,36 @@ class Input(NamedTuple):
 
     path: str
     is_listed: bool  # the run listed this folder, so the fingerprint is of the names in it
-    fingerprint: str
+    fingerprint: str  # made from its metadata or its listing, and never from its contents
 
     def has_changed(self) -> bool:
-        return self.fingerprint != _fingerprint(self.path, self.is_listed)[0]
+        try:
+            if self.is_listed:
+                return self.fingerprint != _of_listing(self.path)
+            now = os.lstat(self.path)
+        except OSError:
+            return self.fingerprint != _ABSENT
+        return self.fingerprint != _of_status(now.st_mode, now.st_size, now.st_mtime_ns, now.st_ctime_ns)
 
 
-def inputs_of(uses: Iterable[tuple[Use, str]], began_ns: int) -> frozenset[Input]:
-    """Fingerprints the paths that a run used. Call it just after the run, which began at `began_ns`.
-
-    A file that has changed since the run began gets a fingerprint that will never match.
-    """
-    inputs = set()
-    for use, path in uses:
-        fingerprint, changed_ns = _fingerprint(path, use == "listed")
-        is_as_seen = changed_ns < began_ns and (fingerprint == _ABSENT) == (use == "absent")
-        inputs.add(Input(path, use == "listed", fingerprint if is_as_seen else _UNKNOWN))
+def inputs_of(looks: Iterable[Look]) -> frozenset[Input]:
+    """Fingerprints the paths that a run used. Call it just after the run, since it lists folders again."""
+    inputs = []
+    for use, path, status in looks:
+        if use != "listed":
+            inputs.append(Input(path, False, _of_status(*status) if use == "found" else _ABSENT))
+            continue
+        with suppress(OSError):  # the folder has gone, which its own input shows
+            inputs.append(Input(path, True, _of_listing(path)))
     return frozenset(inputs)
 
 
-def _fingerprint(path: str, is_listed: bool) -> tuple[str, int]:
-    """A fingerprint of the path, made from its metadata or its listing but never its contents, and its ctime.
+def _of_status(mode: int, size: int, mtime_ns: int, ctime_ns: int) -> str:
+    return f"{size} {mtime_ns} {ctime_ns}" if stat.S_ISREG(mode) or stat.S_ISLNK(mode) else f"{mode:o}"
 
-    The ctime is in nanoseconds, and is 0 unless the path is a regular file or a symbolic link.
-    """
-    try:
-        if is_listed:
-            names = sorted(name for name in os.listdir(path) if not name.startswith(LAYER_PREFIX))
-            return _hash(names), 0
-        status = os.lstat(path)
-    except OSError:
-        return _ABSENT, 0
-    if not stat.S_ISREG(status.st_mode) and not stat.S_ISLNK(status.st_mode):
-        return f"{status.st_mode:o}", 0
-    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}", status.st_ctime_ns
+
+def _of_listing(folder: str) -> str:
+    return _hash(sorted(name for name in os.listdir(folder) if not name.startswith(LAYER_PREFIX)))
 
 
 def of_environment() -> str:

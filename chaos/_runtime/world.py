@@ -83,7 +83,7 @@ class World:
         self.command_set, self._drivers = command_set, plan.settings["drivers"]
         self.supervisor, self._limit_ns = supervisor, plan.time_limit_ns
         self.layer, self.folder = supervisor.layer, supervisor.files.folder
-        self._began_ns, self._hide = time.time_ns(), hider()
+        self._hide = hider()
         self._own_path = re.compile(rf"(?<![\w./-]){re.escape(str(self.folder))}(/|(?![\w.-]))")
         for folder in (HOME, TMPDIR, SPOOL):
             self.layer.make_folder(folder)
@@ -138,7 +138,7 @@ class World:
 
     def inputs(self) -> frozenset[Input]:
         """The real files that the run has used so far."""
-        return inputs_of(self.layer.inputs(), self._began_ns)
+        return inputs_of(self.layer.inputs())
 
     def for_drivers(self, env: dict[str, str]) -> dict[str, str]:
         """The environment, changed so that any Python finds `chaos.program` if the scenario has a driver."""

@@ -132,7 +132,9 @@ def test_the_inputs_are_what_was_looked_for(root):
     (root / "folder").mkdir()
     with supervisor(files=Files(root, writable=())) as run:
         run_in(run, root, bash("cat read absent; ls folder"))
-        inputs = {(kind, Path(path).name) for kind, path in run.layer.inputs() if path.startswith(f"{root}/")}
+        inputs = {
+            (kind, Path(path).name) for kind, path, _ in run.layer.inputs() if path.startswith(f"{root}/")
+        }
     assert inputs - {("absent", "pyvenv.cfg"), ("absent", "conda-meta")} == {
         ("found", "read"),
         ("absent", "absent"),

@@ -215,7 +215,7 @@ void notify_moved(const Entry *from, const Entry *to, bool exchanges);
 
 /* record.c */
 void record(Tree *tree, FileEffect effect, File *file, int64_t offset, int64_t size, const char *source);
-void record_input(InputKind kind, const char *real_path);
+void record_input(InputKind kind, const char *real_path, const struct stat *found);
 
 /* tape.c and replay.c */
 void tape_note_name(Thread *t, Entry *entry);

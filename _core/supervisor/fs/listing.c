@@ -12,7 +12,7 @@ enum { AFTER_DOTS = 2 };
 static int read_real_entries(File *folder, const char *path) {
     DIR *real = opendir(path);
     if (!real) return -errno;
-    if (!folder->by_name.count) record_input(INPUT_LISTED, path);
+    if (!folder->by_name.count) record_input(INPUT_LISTED, path, NULL);
     for (struct dirent *found; (found = readdir(real));) {
         const char *name = found->d_name;
         if (!strcmp(name, ".") || !strcmp(name, "..") || starts_with(name, TEMPORARY_PREFIX)) continue;

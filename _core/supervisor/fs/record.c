@@ -12,18 +12,16 @@ typedef struct {
     File *file;
     const char *path;
     const char *source; /* for a rename or a hard link, the file's earlier path; otherwise empty */
-    const char *name; /* within the watched folder, or NULL */
+    const char *name;   /* within the watched folder, or NULL */
     int64_t offset, size;
     int64_t further_calls; /* how many later calls were merged into it */
 } Event;
 
-typedef struct {
-    InputKind kind;
-    char *path;
-} Input;
-
 static ARRAY(Event) events;
-static ARRAY(Input) inputs;
+/* Speed: the inputs are thousands, so they are kept as the client takes them, in three columns. */
+static struct {
+    Bytes paths, kinds, statuses;
+} inputs;
 
 static bool continues(const Event *event, FileEffect effect, int64_t offset) {
     if (event->effect != effect) return false;
@@ -74,11 +72,19 @@ void record_list(Bytes *message, bool whole, Time since) {
     }
 }
 
-void record_input(InputKind kind, const char *real_path) { APPEND(inputs, (Input){kind, duplicate(real_path)}); }
+static int64_t in_nanoseconds(struct timespec date) { return (int64_t)((uint64_t)date.tv_sec * SECOND + date.tv_nsec); }
+
+/* `found` is the path's status for INPUT_FOUND, and otherwise NULL. */
+void record_input(InputKind kind, const char *real_path, const struct stat *found) {
+    const struct stat *s = found ? found : &(struct stat){0};
+    int64_t status[] = {s->st_mode, s->st_size, in_nanoseconds(s->st_mtim), in_nanoseconds(s->st_ctim)};
+    bytes_add(&inputs.paths, real_path, strlen(real_path) + 1);
+    bytes_add(&inputs.kinds, &(char){kind}, 1);
+    bytes_add(&inputs.statuses, status, sizeof status);
+}
 
 void record_list_inputs(Bytes *message) {
-    for (size_t i = 0; i < inputs.count; i++) {
-        put_number(message, inputs.items[i].kind);
-        put_text(message, inputs.items[i].path);
-    }
+    put_bytes(message, inputs.paths.data, inputs.paths.size);
+    put_bytes(message, inputs.kinds.data, inputs.kinds.size);
+    put_bytes(message, inputs.statuses.data, inputs.statuses.size);
 }

@@ -158,7 +158,8 @@ int entry_look_up(Entry *entry, bool afresh) {
     if (!entry_real_path(entry, path)) return -ENAMETOOLONG;
     bool exists = !lstat(path, &actual);
     if (!exists && errno != ENOENT) return -errno;
-    if (!entry->looked_up && entry->home != KERNEL) record_input(exists ? INPUT_FOUND : INPUT_ABSENT, path);
+    if (!entry->looked_up && entry->home != KERNEL)
+        record_input(exists ? INPUT_FOUND : INPUT_ABSENT, path, exists ? &actual : NULL);
     entry->looked_up = true;
     entry->file = exists ? real_file(entry, path, &actual) : NULL;
     return 0;

@@ -128,8 +128,8 @@ class Recorder(sv.Supervisor):
                 recording.by_job.setdefault(tape.start.tree.partition(" #")[0], []).append(tape)
         if recording.by_work:
             inputs, changed = self.layer.inputs(), tp.changed_outside(self.layer)
-            recording.software = frozenset(path for use, path in inputs if use != "listed") - changed
-            recording.software_folders = frozenset(path for use, path in inputs if use == "listed") - {
+            recording.software = frozenset(path for use, path, _ in inputs if use != "listed") - changed
+            recording.software_folders = frozenset(path for use, path, _ in inputs if use == "listed") - {
                 path.rpartition("/")[0] for path in changed
             }
             recording.size += _BYTES_A_PATH * len(inputs)

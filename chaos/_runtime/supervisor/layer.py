@@ -6,13 +6,14 @@ closed. The simulator must not open a run's path itself: it would find the real 
 
 import errno
 import os
+import struct
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Literal, NamedTuple, cast
 
-from chaos._fingerprints import Use
+from chaos._fingerprints import Look, Use
 from chaos._runtime.supervisor.wire import Field, Reply, numbers
 from chaos._schedulers.files import Status
 
@@ -133,16 +134,14 @@ class Layer:
             )
         return events
 
-    def inputs(self) -> list[tuple[Use, str]]:
+    def inputs(self) -> list[Look]:
         """The real paths that the run has looked up or listed, each with how it was used.
 
         Nothing else on the real disk can have affected the run.
         """
         _, reply = self._ask(_Request.INPUTS)
-        inputs = []
-        while reply:
-            inputs.append((_INPUT_KINDS[reply.number()], reply.text()))
-        return inputs
+        paths, uses, statuses = reply.words(), reply.data(), struct.iter_unpack("4q", reply.data())
+        return list(zip((_INPUT_KINDS[use] for use in uses), paths, statuses, strict=True))
 
     def changes(self) -> list[Path]:
         """What the run has made, changed or moved in the layer, and is still there, parents first."""
