@@ -151,7 +151,7 @@ def test_what_is_survived_says_which_request_it_struck(search, tmp_path):
 
 
 def test_an_outage_is_named_after_the_command_whose_failure_did_harm(search):
-    script = "scontrol ping; sleep 1; srun true && echo 42 > out || scontrol ping; true"
+    script = "sleep 1; scontrol show config; srun true && echo 42 > out || scontrol show config; true"
     script = f"sbatch --wait --wrap '{script}'"
     findings, _ = search(script, "outputs = ['out']", sites=["controller"], runs=3)
     (wrong,) = (one for one in findings if one.severity == "wrong-result")
