@@ -252,7 +252,7 @@ void hidden_show(Node *node, File *file);
 
 /* shortcut.c, views.c and fifo.c */
 void shortcut_note_open(Thread *t, const char *path, int flags);
-void shortcut_note_status(Thread *t, const File *file);
+void shortcut_note_status(Thread *t, File *file);
 void shortcut_expect_status(Process *p, const File *file);
 void shortcut_note_read(Thread *t);
 void shortcut_note_change(const char *path);

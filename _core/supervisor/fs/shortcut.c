@@ -35,7 +35,7 @@ void shortcut_note_open(Thread *t, const char *path, int flags) {
 
 /* What the gate for fstat must know of a file. It is all zeroes, and matches no file, if the run has touched it. */
 static KnownStatus status_of(const File *file) {
-    bool is_untouched = file && file->home == ORIGINAL && !file->changed && !file->dated;
+    bool is_untouched = file && (file->home == ORIGINAL || file->home == WRITABLE) && !file->changed && !file->dated;
     return is_untouched ? (KnownStatus){file->status.st_dev, file->real_date, file->status.st_mtim} : (KnownStatus){0};
 }
 
@@ -43,12 +43,13 @@ static KnownStatus status_of(const File *file) {
  * see other dates than the real ones: see dates.c. The gate makes that substitution for one real date at a time. That
  * is worthwhile for the dozen files of a locale, which share a date, and for Python's .pyc files, each of which gets
  * two fstat calls. */
-void shortcut_note_status(Thread *t, const File *file) {
+void shortcut_note_status(Thread *t, File *file) {
     Process *p = t->process;
     KnownStatus known = status_of(file);
     if (is_closed || t->call.number == SYS_statx || p->known_status) return;
     if (!known.device) return;
-    if (file != t->bytecode && !(starts_with(file->origin, "/usr/lib/locale/") && strstr(file->origin, "/LC_"))) return;
+    const char *path = file->entry ? file_path(file) : "";
+    if (file != t->bytecode && !(starts_with(path, "/usr/lib/locale/") && strstr(path, "/LC_"))) return;
     p->known_status = gate_install(t, STATUS_GATE, &known, sizeof known);
 }
 
