@@ -1,6 +1,5 @@
 """Fingerprints the files and environment that a run of real code used, to detect later changes."""
 
-import hashlib
 import os
 import re
 import stat
@@ -67,4 +66,6 @@ def of_environment() -> str:
 
 
 def _hash(value: object) -> str:
+    import hashlib  # it loads OpenSSL, which a model's run does not need
+
     return hashlib.sha256(ascii(value).encode()).hexdigest()[:32]

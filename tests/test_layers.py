@@ -117,11 +117,11 @@ def test_no_system_knows_a_bundled_scenario():
     assert [(path.name, name) for path in systems for name in names if name in path.read_text("utf-8")] == []
 
 
-def test_a_generated_workload_runs_without_importing_numpy():
+def test_a_generated_workload_runs_without_importing_numpy_or_openssl():
     program = "import sys; from chaos._cli import exit_code; exit_code(['run', 'lost-message'])"
     program += "; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", program], text=True).split()
-    assert "chaos._core.kernel.kernel" in modules and "numpy" not in modules
+    assert "chaos._core.kernel.kernel" in modules and not {"numpy", "_hashlib"} & set(modules)
 
 
 SUPERVISOR = ROOT / "_core/supervisor"

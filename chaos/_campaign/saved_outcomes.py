@@ -4,7 +4,6 @@ The cache is a folder of files, since runs are made in forked workers. It lacks 
 journal or made on a Dask cluster.
 """
 
-import hashlib
 import os
 import tempfile
 from collections.abc import Iterator
@@ -59,6 +58,8 @@ def load(variant: Variant, seed: int) -> Outcome | None:
 
 def _path(variant: Variant, seed: int) -> Path:
     """The cache file, named by a hash of the seed and of the scenario sections that affect the outcome."""
+    import hashlib  # it loads OpenSSL, which a model's run does not need
+
     system = kind_named(variant.plan.kind).portable(variant.plan, variant.table["system"])[0]
     sections = [system, *(variant.table.get(name) or None for name in ("workload", "faults", "policies"))]
     return _folders[-1] / hashlib.sha256(msgspec.json.encode([seed, sections], order="sorted")).hexdigest()
