@@ -289,7 +289,7 @@ static bool is_on_time(const Startup *startup) {
 static void save(Thread *t, const Registers *regs) {
     Process *p = t->process;
     Startup *startup = p->startup;
-    if (startup->count < FEWEST_CALLS) return;
+    if (!out || startup->count < FEWEST_CALLS) return;
     off_t start = ftello(out);
     int64_t pages = resident_pages(p);
     bool is_worth_it = startup->count >= FEWEST_CALLS + pages / PAGES_A_CALL && has_room_for(pages);
