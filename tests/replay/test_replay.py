@@ -245,3 +245,10 @@ def test_a_job_whose_script_is_too_short_for_a_tape_has_its_step_replayed_exactl
         "srun bash -c 'for n in {1..1000}; do [ -e $n ]; done; echo a > out'", HARMLESS, may_approximate=True
     )
     assert (outcome.replayed, outcome.is_approximate) == (1, False)
+
+
+def test_two_jobs_that_would_make_the_same_file_at_once_are_run(compare):
+    first = "touch out; id=$(sbatch --parsable -o /dev/null --wrap true)"
+    submit = "sbatch -o /dev/null -d afterok:$id job.sh"
+    before = f"{first}; {submit}; squeue || {submit}; sleep 1h; sbatch() {{ :; }}"
+    assert compare("[ -e new ] || echo a > new", HARMLESS, before, may_approximate=True).replayed == 1

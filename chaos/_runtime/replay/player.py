@@ -217,10 +217,11 @@ class Player(Recorder):
         while turns := sorted(
             (one.turn(), one.tree) for one in self._playing.values() if one.turn()[0] <= self.now
         ):
-            # Speed: this tape's consecutive uses of files go in one batch, until another tape is due.
+            # Speed: this tape's consecutive uses of files go in one batch, until another tape is due. That
+            # may be the same tape, played for a second job, and then the two take their steps in turn.
             playing, before = self._playing[turns[0][1]], turns[1][0] if turns[1:] else (self.now + 1, 0)
             uses = []
-            while isinstance(use := playing.steps[0].action, tp.Look | tp.Deed) and playing.turn() < before:
+            while isinstance(use := playing.steps[0].action, tp.Look | tp.Deed) and playing.turn() <= before:
                 uses.append(use)
                 playing.steps.popleft()
             if uses:
