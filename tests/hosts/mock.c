@@ -43,10 +43,18 @@ static void limit_as_docker(void) {
     for (size_t i = 0; i < sizeof dropped / sizeof *dropped; i++) prctl(PR_CAPBSET_DROP, dropped[i], 0, 0, 0);
 }
 
+static void limit_as_rhel8(void) {
+    enum { GET_SYSCALL_INFO = 0x420e };
+    fail_if(BPF_JGE, FIRST_OF_LINUX_5, ENOSYS);
+    add(BPF_JMP | BPF_JEQ | BPF_K, SYS_ptrace, 0, 3);
+    add(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args), 0, 0);
+    fail_if(BPF_JEQ, GET_SYSCALL_INFO, EIO);
+}
+
 int main(int argc, char **argv) {
     add(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr), 0, 0);
     if (argc > 2 && !strcmp(argv[1], "docker")) limit_as_docker();
-    else if (argc > 2 && !strcmp(argv[1], "rhel8")) fail_if(BPF_JGE, FIRST_OF_LINUX_5, ENOSYS);
+    else if (argc > 2 && !strcmp(argv[1], "rhel8")) limit_as_rhel8();
     else return fputs("usage: mock docker|rhel8 COMMAND...\n", stderr), 2;
     add(BPF_RET | BPF_K, SECCOMP_RET_ALLOW, 0, 0);
     if (!prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) &&
