@@ -35,6 +35,7 @@ from chaos._runtime.services.sites import HTTP, NETWORK, SERVICE
 from chaos._runtime.supervisor import client as sv
 from chaos._runtime.supervisor import events
 from chaos._runtime.supervisor.layer import HOME, SPOOL, TMPDIR
+from chaos._runtime.supervisor.nodes import OWN_NODE
 from chaos._schedulers.login_node import LoginNode
 from chaos._secrets import hider
 from chaos._units import SECOND_NS, format_duration
@@ -240,6 +241,8 @@ class World:
                 self.login.services.on_emptied(event.tree)
             case events.Listening() if self.login.services:
                 self.login.services.on_listening(event.node, event.port)
+            case events.FlowOpened() if event.flow.client == OWN_NODE:
+                self.supervisor.nodes.start(event.flow.id)
             case events.FlowOpened():
                 self.node_faults.on_flow(event)
                 self.node_faults.follow()

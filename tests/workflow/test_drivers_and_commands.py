@@ -77,6 +77,30 @@ def test_no_fault_strikes_a_users_command(tmp_path, strike):
     assert run_workflow(tmp_path, script, system=system, faults={"f": strike})[1] == "text\n"
 
 
+@pytest.mark.parametrize(
+    "strike",
+    [
+        fault("service", "crash", during=["5s", "6s"], repair="1s"),
+        fault("main", "power-loss", during=["5s", "6s"], repair="1s"),
+        fault("network", "fail"),
+    ],
+)
+def test_a_users_command_outlasts_faults_at_the_nodes(tmp_path, strike):
+    (tmp_path / "own.py").write_text(
+        "import socket\n"
+        "def knock(call):\n"
+        "    socket.create_connection(('web', 7000)).close()\n"
+        "    call.state['n'] = call.state.get('n', 0) + 1\n"
+        "    return f'{call.state[\"n\"]}\\n'\n"
+    )
+    serve = (
+        f"{sys.executable} -c 'import socket, time; s = socket.create_server((\"\", 7000)); time.sleep(999)'"
+    )
+    system = {"commands": [f"{tmp_path}/own.py:knock"], "services": {"web": {"run": serve, "ready": 7000}}}
+    printed = run_workflow(tmp_path, "knock; sleep 10; knock", system=system, faults={"f": strike})[1]
+    assert printed.split()[-1] == ("3" if strike["site"] == "main" else "2")  # the command starts again
+
+
 def test_srun_finds_a_command_of_the_users_own(tmp_path):
     (tmp_path / "site.py").write_text("def quota(call):\n    return 'plenty'\n")
     system = {"commands": ["slurm", f"{tmp_path}/site.py:quota"]}

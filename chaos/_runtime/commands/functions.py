@@ -23,11 +23,11 @@ from chaos._runtime.guest.pythonpath import STARTER
 from chaos._runtime.processes.trees import Trees
 from chaos._runtime.supervisor import client as sv
 from chaos._runtime.supervisor import events
+from chaos._runtime.supervisor.nodes import OWN_NODE
 from chaos._schedulers import condor, slurm
 from chaos._schedulers.call import Call, Cancel, Failed, Finish, Reply
 from chaos._schedulers.processes import Exit
 
-_NODE = "chaos-sim"  # the host name of the functions' process
 _BUILT_IN = slurm.COMMANDS | condor.COMMANDS
 
 ReadInput = Callable[[Callable[[str], None]], None]  # gives the command's input to a callback, once it ends
@@ -52,7 +52,7 @@ class Functions:
         self._next_to: int | None = None  # the mailbox at which the process waits for a call, if it does
         self._channel: int | None = None  # to the process; None until it is started, and 0 until it speaks
         if commands:  # now, so that the addresses of other nodes do not depend on the time of the first call
-            supervisor.nodes.add([_NODE], sees_hidden_files=True)
+            supervisor.nodes.add([OWN_NODE], sees_hidden_files=True)
 
     def call(self, call: Call, read_input: ReadInput, finish: Finish, delay_ns: int) -> Cancel:
         """Calls the command's function after the delay. Once cancelled, it gets no more answers."""
@@ -77,13 +77,13 @@ class Functions:
         if self._channel is None:
             self._channel = 0
             self._supervisor.spawn(
-                self._trees.enter(sv.OWN_TREE, _NODE, self._exited),
+                self._trees.enter(sv.OWN_TREE, OWN_NODE, self._exited),
                 [sys.executable, "-Bu", str(STARTER), "functions", *map(os.path.abspath, sys.path)],
                 env={**os.environ, "PYTHONHASHSEED": "0"},
                 cwd=str(self._supervisor.files.folder),
                 stdout=sv.Inherit(),
                 stderr=sv.Inherit(),
-                node=_NODE,
+                node=OWN_NODE,
             )
         self._unsent.append(number)
         self._send_next()

@@ -97,7 +97,7 @@ class Borrow(msgspec.Struct, frozen=True):
 
 
 # The name of a tree that works for the simulator. Its use of files counts as the simulator's own.
-OWN_TREE: Final = ""
+OWN_TREE: Final = "chaos-sim"
 Stream = File | Inherit | Borrow | None  # None is /dev/null
 
 
@@ -228,7 +228,7 @@ class Supervisor:
         readings_take_time: bool = False,
     ) -> None:
         self.now, self.files = 0, files
-        self.layer = Layer(self._ask, lambda tree: self._trees[tree][0])
+        self.layer = Layer(self._ask, lambda tree: "" if (name := self._trees[tree][0]) == OWN_TREE else name)
         self._trees: list[tuple[str, str]] = []  # the name and node of each, by id
         self._live: dict[str, int] = {}  # by name: the id of each tree that still has a process
         self._starts: Counter[str] = Counter()  # by name: how many trees have been started under it

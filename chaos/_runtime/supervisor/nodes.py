@@ -7,6 +7,8 @@ from chaos._runtime.supervisor.wire import NEVER, Reply, numbers
 
 TrafficKind = Literal["connect", "data", "reset", "lost"]
 Then = Literal["goes on", "closes", "stops"]  # see `Nodes.relay`
+# The node of processes that work for the simulator. No service can have this name, and no fault strikes it.
+OWN_NODE = "chaos-sim.internal"
 BOTH_WAYS = (0, 1)  # both sides of a `Flow`
 _Request, _Change, _Relay = numbers("RequestKind"), numbers("FlowChange"), numbers("RelayEnd")
 _TRAFFIC_KINDS: list[TrafficKind] = ["connect", "data", "reset", "lost"]
@@ -98,11 +100,11 @@ class Nodes:
         self._send(_Request.HEAL)
 
     def flows(self) -> list[Flow]:
-        """The open flows, oldest first."""
+        """The open flows that `OWN_NODE` did not begin, oldest first."""
         reply, flows = self._ask(_Request.FLOWS)[1], []
         while reply:
             flows.append(take_flow(reply)._replace(heard_ns=reply.number(), is_cut=bool(reply.number())))
-        return flows
+        return [flow for flow in flows if flow.client != OWN_NODE]
 
     def traffic(self) -> list[Traffic]:
         """The traffic in order, as far as the supervisor keeps it. It is empty without `records_traffic`."""
@@ -110,7 +112,7 @@ class Nodes:
         while reply:
             now, kind, flow = reply.number(), _TRAFFIC_KINDS[reply.number()], reply.number()
             rows.append(Traffic(now, kind, flow, reply.text(), reply.text(), reply.number(), reply.number()))
-        return rows
+        return [row for row in rows if OWN_NODE not in (row.sender, row.receiver)]
 
     def start(self, flow: int) -> None:
         """Lets a new flow go ahead, in answer to its `FlowOpened`. Apply any faults to the flow first."""
