@@ -12,6 +12,7 @@ from chaos._engine.plan import FaultPlan, Plan, Watch
 from chaos._runtime.file_faults import is_named
 from chaos._runtime.replay.player import Diverged, Player, Replay
 from chaos._runtime.replay.recorder import Recorder
+from chaos._runtime.replay.renaming import Renamer
 from chaos._runtime.replay.tapes import Call, Look, Recording, Startups, Step, StepKind, Tape, Tapes
 from chaos._schedulers.sites import CONTROLLER
 from chaos._workflow.judging.facts import Facts
@@ -62,8 +63,8 @@ def run_and_replay(
     may_replay = _may_replay(plan) and all(_SITES_AGAINST.isdisjoint(fault.sites) for fault in plan.faults)
     usable = {*tapes.baseline.tapes(), *tapes.learnt} if may_replay else set()
 
-    def allows(tape: Tape, start_ns: int) -> bool:
-        return tape in usable and _is_spared(plan, tape, start_ns)
+    def allows(tape: Tape, start_ns: int, rename: Renamer) -> bool:
+        return tape in usable and _is_spared(plan, tape, start_ns, rename)
 
     starts_left = _MOST_NEW_STARTS * watch.may_approximate
     startups = tapes.startups if may_replay and tapes.startups and tapes.startups.size else None
@@ -94,27 +95,27 @@ def run_and_replay(
 
 def _learn(plan: Plan, tapes: Tapes, new: Recording) -> None:
     """Keeps the new tapes that no fault has touched, since other faults often lead to the same retries."""
-    tapes.learnt += [tape for tape in new.tapes() if _is_spared(plan, tape, tape.start.time_ns)]
+    tapes.learnt += [tape for tape in new.tapes() if _is_spared(plan, tape, tape.start.time_ns, str)]
     while sum(one.size for one in {tape.recording for tape in tapes.learnt}) > _MOST_LEARNT_BYTES:
         del tapes.learnt[0]
 
 
-def _is_spared(plan: Plan, tape: Tape, start_ns: int) -> bool:
+def _is_spared(plan: Plan, tape: Tape, start_ns: int, rename: Renamer) -> bool:
     """Whether no fault may hit the tape's tree, if it starts at `start_ns`, or the steps that it runs."""
     late_ns = start_ns - tape.start.time_ns
     return not any(
-        _may_strike(fault, one, late_ns) for fault in plan.faults for one in (tape, *tape.of_its_job)
+        _may_strike(fault, one, late_ns, rename) for fault in plan.faults for one in (tape, *tape.of_its_job)
     )
 
 
-def _may_strike(fault: FaultPlan, tape: Tape, late_ns: int) -> bool:
+def _may_strike(fault: FaultPlan, tape: Tape, late_ns: int, rename: Renamer) -> bool:
     """Whether the fault may hit the taped tree's files or commands, which a replay would hide.
 
     The replay would begin `late_ns` later than the tape did. A fault that is triggered by a file operation
     always may, and so may one that hides new files, if the tree lists a folder. Otherwise, a fault with a
     fixed time window cannot hit a tree that runs wholly outside it, and one at the scheduler's controller
     hits any tree in its window that runs a scheduler command. Failing those, the fault may hit if it is at a
-    file site and its `paths` match a file that the tree used.
+    file site and its `paths` match a file that the tree used, under the name that the replay would give it.
     """
     if any(site.startswith("file.") for site in fault.trigger_sites):
         return True
@@ -129,7 +130,7 @@ def _may_strike(fault: FaultPlan, tape: Tape, late_ns: int) -> bool:
             return False
         if CONTROLLER in fault.sites and any(isinstance(step.action, Call) for step in tape.steps):
             return True
-    return any(is_named(name, values["paths"]) for name in _names_at(fault.sites, tape))
+    return any(is_named(rename(name), values["paths"]) for name in _names_at(fault.sites, tape))
 
 
 def _is_listing(step: Step) -> bool:

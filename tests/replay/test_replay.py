@@ -252,3 +252,12 @@ def test_two_jobs_that_would_make_the_same_file_at_once_are_run(compare):
     submit = "sbatch -o /dev/null -d afterok:$id job.sh"
     before = f"{first}; {submit}; squeue || {submit}; sleep 1h; sbatch() {{ :; }}"
     assert compare("[ -e new ] || echo a > new", HARMLESS, before, may_approximate=True).replayed == 1
+
+
+def test_a_fault_finds_a_file_under_the_name_that_a_new_job_id_gives_it(tmp_path):
+    Path("job.sh").write_text("#!/bin/bash\necho a > mark.$SLURM_JOB_ID; echo $? > out\n")
+    line = "squeue || scancel $(sbatch --parsable -H --wrap true); sbatch --wait -o /dev/null job.sh"
+    faults = {"f": HARMLESS, "g": {"site": "file.write", "effect": "fail", "paths": ["mark.1002"]}}
+    made = variant("workflow", system={"run": line, "outputs": ["out"]}, faults=faults)
+    simulate(made, 0, Watch(keep=tmp_path / "kept", may_approximate=True))
+    assert (tmp_path / "kept/folder/out").read_text() == "1\n"

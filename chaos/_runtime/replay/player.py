@@ -22,7 +22,7 @@ from msgspec import Struct, field
 from chaos._runtime.replay import tapes as tp
 from chaos._runtime.replay.playing import LEEWAY_NS, Playing, makes_folder
 from chaos._runtime.replay.recorder import Recorder
-from chaos._runtime.replay.renaming import renamed
+from chaos._runtime.replay.renaming import Renamer, renamed, renamer
 from chaos._runtime.supervisor import client as sv
 from chaos._runtime.supervisor import events
 from chaos._runtime.supervisor.nodes import Nodes
@@ -49,7 +49,7 @@ class Replay(Struct):
     """The tapes that one run may replay and on what terms; the last three fields report the result."""
 
     tapes: tp.Tapes
-    allows: Callable[[tp.Tape, int], bool]  # whether a tape may start at that time
+    allows: Callable[[tp.Tape, int, Renamer], bool]  # whether a tape may start then, with those names
     may_approximate: bool
     startups: tp.Startups | None
     recording: tp.Recording | None  # for the trees that really run, if they are to be recorded
@@ -176,9 +176,10 @@ class Player(Recorder):
         """Starts playing the tape if all that can be checked now matches the recording."""
         replay, is_exact = self._replay, start == tape.start
         has_twins = len(tape.recording.by_work[start.work]) > 1  # if so, only an exact match can pick one
-        if not (is_exact or (replay.may_approximate and not has_twins)) or not replay.allows(tape, self.now):
+        if not (is_exact or (replay.may_approximate and not has_twins)):
             return False
-        if not (steps := renamed(tape, start)):
+        rename = renamer(tape, start)
+        if not (rename and replay.allows(tape, self.now, rename) and (steps := renamed(tape, rename))):
             return False
         others = (step for one in tape.of_its_job for step in one.steps)
         playing = Playing(tape, steps, others, start, len(self._trees), node)

@@ -2,30 +2,41 @@
 
 import os
 import re
+from collections.abc import Callable
+from functools import partial
 
 from msgspec.structs import replace
 
 from chaos._runtime.replay import tapes as tp
 from chaos._runtime.supervisor import client as sv
 
+Renamer = Callable[[str], str]
 
-def renamed(tape: tp.Tape, start: tp.Start) -> list[tp.Step] | None:
-    """Returns the tape's steps, with its ids and names (`Start.accidents`) replaced by those of `start`.
 
-    Returns None if an old name maps to two new ones. It also does so if the tree wrote a replaced name into a
-    file, other than by appending to its own standard output or error.
+def renamer(tape: tp.Tape, start: tp.Start) -> Renamer | None:
+    """A function that replaces the tape's ids and names (`Start.accidents`) in a text by those of `start`.
+
+    It is `str` if none differs. Returns None if an old name maps to two new ones.
     """
     pairs = set(zip(tape.start.accidents, start.accidents, strict=True))
     if len(dict(pairs)) < len(pairs):
         return None
     names = {old: new for old, new in pairs if old != new}
     if not names:
-        return tape.steps
+        return str
     # A name must not be part of a longer number, though zeros may pad it.
     pattern = re.compile("|".join(rf"(?<![1-9]){re.escape(old)}(?!\d)" for old in names))
+    return partial(pattern.sub, lambda found: names[found[0]])
 
-    def text(old: str) -> str:
-        return pattern.sub(lambda found: names[found[0]], old)
+
+def renamed(tape: tp.Tape, text: Renamer) -> list[tp.Step] | None:
+    """Returns the tape's steps, with each text in them renamed.
+
+    Returns None if the tree wrote a replaced name into a file, other than by appending to its own standard
+    output or error.
+    """
+    if text is str:
+        return tape.steps
 
     def data(old: bytes) -> bytes:
         return os.fsencode(text(os.fsdecode(old)))
