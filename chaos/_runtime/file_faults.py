@@ -60,6 +60,22 @@ def is_named(path: str, patterns: Sequence[str] | None) -> bool:
     )
 
 
+def fixed_window(fault: FaultPlan) -> tuple[int, int] | None:
+    """The times outside which nothing at the fault's sites matters to it, if there are such.
+
+    There are none if it picks among the visits to its site, by count or by chance. Nor are there at
+    `file.appear`, whose effect outlasts the window.
+    """
+    values, window = fault.values, fault.values["during"]
+    is_counted = any(values[key] for key in ("nth", "above", "every")) or values["rate"] < 1
+    return window if isinstance(window, tuple) and not is_counted and _APPEAR not in fault.sites else None
+
+
+def _aims_at(fault: FaultPlan, path: str, now_ns: int) -> bool:
+    window = fixed_window(fault)
+    return (not window or window[0] <= now_ns <= window[1]) and is_named(path, fault.values["paths"])
+
+
 class FileFaults:
     """Answers the supervisor's questions about files."""
 
@@ -69,6 +85,16 @@ class FileFaults:
         # succeeds, and only the next one reports the error.
         self.errors_to_come: dict[tuple[str, str], int] = {}
         self.held: set[int] = set()  # the ids of the `FileOperation` events whose operations are under way
+
+    def concerns_a_fault(self, event: events.FileOperation) -> bool:
+        """Whether `on_file` must see the call. This does not need the kernel's clock to be up to date."""
+        if event.tree == sv.OWN_TREE:
+            return False
+        return (event.tree, event.path) in self.errors_to_come or any(
+            self.host.k.sites[site].triggers
+            or any(site in plan.sites and _aims_at(plan, event.path, event.now) for plan in self.faults)
+            for site in _SITES_OF[event.op]
+        )
 
     def on_file(self, event: events.FileOperation) -> None:
         site = _SITES_OF[event.op][0]
@@ -109,7 +135,7 @@ class FileFaults:
         is_wanted = bool(kernel.sites[site].triggers)
         for plan, fault in zip(self.faults, kernel.faults, strict=True):
             if site in plan.sites:
-                fault.aimed_here = is_named(path, plan.values["paths"])
+                fault.aimed_here = _aims_at(plan, path, kernel.now_ns)
                 is_wanted |= fault.aimed_here
         if is_wanted:
             hits = sum(fault.hits for fault in kernel.faults)

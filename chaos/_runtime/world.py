@@ -191,6 +191,10 @@ class World:
         if self._sample_ns and event.now >= self._sample_ns and isinstance(event, events.Reached):
             self.process_samples.append((event.now, self.supervisor.waits()))
             self._sample_ns = event.now * 3 // 2 if event.now < _SAMPLES_END_NS else None
+        # A replayed job makes no such call, so the kernel must not learn of it, or the digests would differ.
+        if isinstance(event, events.FileOperation) and not self.files.concerns_a_fault(event):
+            self.supervisor.proceed(event.id)
+            return event
         # When a budget runs out can depend on real time, so that event must not move the kernel's clock.
         if not isinstance(event, events.OutOfBudget):
             self._catch_up(event.now)
@@ -248,8 +252,6 @@ class World:
                 self.node_faults.follow()
             case events.Written():
                 self.node_faults.on_written(event)
-            case events.FileOperation(tree=sv.OWN_TREE):
-                self.supervisor.proceed(event.id)
             case events.FileOperation():
                 self.files.on_file(event)
             case events.Refused(kind="command") if self.command_set.may_be_absent(event.what):

@@ -9,7 +9,7 @@ from functools import partial
 
 from chaos._engine.outcome import Outcome
 from chaos._engine.plan import FaultPlan, Plan, Watch
-from chaos._runtime.file_faults import is_named
+from chaos._runtime.file_faults import fixed_window, is_named
 from chaos._runtime.replay.player import Diverged, Player, Replay
 from chaos._runtime.replay.recorder import Recorder
 from chaos._runtime.replay.renaming import Renamer
@@ -121,16 +121,12 @@ def _may_strike(fault: FaultPlan, tape: Tape, late_ns: int, rename: Renamer) -> 
         return True
     if "file.appear" in fault.sites and any(_is_listing(step) for step in tape.steps):
         return True
-    values, window = fault.values, fault.values["during"]
-    # The window cannot be relied on if the fault picks among the visits to its site, by count or by chance,
-    # since a replay would leave visits out. Nor can it at `file.appear`, whose effect outlasts the window.
-    is_counted = any(values[key] for key in ("nth", "above", "every")) or values["rate"] < 1
-    if isinstance(window, tuple) and not is_counted and "file.appear" not in fault.sites:
+    if window := fixed_window(fault):
         if window[1] < tape.start.time_ns + late_ns or tape.steps[-1].time_ns + late_ns < window[0]:
             return False
         if CONTROLLER in fault.sites and any(isinstance(step.action, Call) for step in tape.steps):
             return True
-    return any(is_named(rename(name), values["paths"]) for name in _names_at(fault.sites, tape))
+    return any(is_named(rename(name), fault.values["paths"]) for name in _names_at(fault.sites, tape))
 
 
 def _is_listing(step: Step) -> bool:

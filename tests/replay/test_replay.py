@@ -261,3 +261,9 @@ def test_a_fault_finds_a_file_under_the_name_that_a_new_job_id_gives_it(tmp_path
     made = variant("workflow", system={"run": line, "outputs": ["out"]}, faults=faults)
     simulate(made, 0, Watch(keep=tmp_path / "kept", may_approximate=True))
     assert (tmp_path / "kept/folder/out").read_text() == "1\n"
+
+
+@pytest.mark.parametrize("aim", [{"during": ["1h", "2h"]}, {"paths": ["late"]}])
+def test_a_replay_that_a_file_fault_passes_by_leaves_the_digest_as_it_is(compare, aim):
+    fault, script = {"site": "file.write", "effect": "fail"} | aim, "sleep 1; echo 1 > out; sleep 1"
+    assert compare(script, fault, after="sleep 3700; echo 2 > late").replayed == 1
