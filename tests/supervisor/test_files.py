@@ -198,3 +198,23 @@ for path in sorted(glob.glob("/usr/lib/locale/*/LC_*")) + ["/etc/passwd", "/usr"
 """
     run = finish(tmp_path, python(code))
     assert (run.status, run.output) == (0, "")
+
+
+LISTER = """
+import os
+for _ in range(100): os.listdir("folder")
+folder = os.open("folder", os.O_RDONLY)
+print(os.fstat(folder) == os.stat("folder"), os.fstat(folder).st_mtime_ns == os.stat("folder").st_mtime_ns)
+folder = os.open("folder", os.O_RDONLY)
+open("folder/new", "w").close()
+print(os.fstat(folder).st_mtime_ns // 10**9, *os.listdir(folder), *os.listdir(folder))
+for n in range(3000): open(f"folder/{n:040}", "w").close()
+print(len(os.listdir("folder")))
+"""
+
+
+def test_a_program_that_lists_many_folders_sees_them_as_they_are(tmp_path):
+    """By then gates answer the fstat of an opened folder, and the last call of a listing."""
+    (tmp_path / "folder").mkdir()
+    run = finish(tmp_path, python(LISTER), files=Files(tmp_path, writable=[tmp_path / "main.out"]))
+    assert run.output.split() == ["True", "True", str(EPOCH // SECOND), "new", "new", "3001"]

@@ -111,6 +111,7 @@ typedef enum {
     OPEN_GATE,   /* openat, to read a file in one of some folders. The data is their paths, and then an empty one */
     STATUS_GATE, /* fstat. The data is a `KnownStatus` */
     READ_GATE,   /* read, of a file in memory that has all of VIEW_SEALS. It has no data */
+    LIST_GATE,   /* getdents64, of a folder whose offset is END_OF_LISTING. It has no data */
     CHILD_GATE,  /* wait4. It has no data */
     POLL_GATE,   /* poll or epoll_wait with a timeout of 0. The data points to the count of calls that may pass */
     GATE_KINDS
@@ -121,6 +122,7 @@ typedef struct { uint64_t device; struct timespec real, shown; } KnownStatus;
 #define SHORTCUT_FOLDER (-0x5c07c07)
 enum { SHORT_INSTRUCTION_SIZE = 2, GATE_ROOM = 256, CHANGING_FLAGS = O_ACCMODE | O_CREAT | O_TRUNC };
 extern const bool has_gates;
+#define END_OF_LISTING 0x7ffffff0
 #define VIEW_SEALS 15 /* F_SEAL_SEAL, _SHRINK, _GROW and _WRITE: the file can never change */
 /* `code` is the eight bytes before `after_call`. If a gate at `place` can stand in for the instruction before the call,
  * fills in that gate's code and returns its size; otherwise 0. If the instruction has room for a jump, `code` gets it.
@@ -130,7 +132,7 @@ size_t gate_build(GateKind kind, char gate[GATE_ROOM], Address place, uint64_t *
 /* `page` is a copy of the page that holds an instruction of two bytes. Edits it to jump to `gate`, or returns false. */
 bool short_instruction_divert(char *page, Address instruction, Address gate);
 size_t gate_stop_at(void);   /* the offset of a gate's exit to the normal, stopped call */
-size_t gate_switch_at(void); /* the offset of a byte that closes a gate, other than that for polls, if it is zero */
+size_t gate_switch_at(void); /* the offset of a byte that closes a gate, other than for polls or listings, if it is zero */
 
 #define TEXT(value) #value
 #define VALUE_OF(macro) TEXT(macro)

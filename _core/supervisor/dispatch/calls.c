@@ -162,6 +162,7 @@ static HandlerResult on_mount(Thread *t) {
 
 HandlerResult calls_dispatch(Thread *t) {
     unsigned long number = t->call.number;
+    shortcut_forget_folder(t->process);
     if (!startup_is_skipped(t->process)) reopen_copied_files(t);
     /* A call with no handler stops only if the program has a seccomp filter of its own that asks for a tracer. */
     Handler *handler = number < COUNT(table) && table[number].handler ? table[number].handler : on_absent;

@@ -56,7 +56,8 @@ bool file_is_watched(const Borrowed *file);
 void file_note_spliced(Thread *t, const Borrowed *file, long result);
 Handler on_resize, on_mmap, on_sync;
 
-/* reopen.c and store.c */
+/* shortcut.c, reopen.c and store.c */
+void shortcut_forget_folder(Process *p);
 void reopen_copied_files(Thread *t);
 const char *store_folder(void);
 void store_check_room(void);

@@ -220,6 +220,7 @@ void record_input(InputKind kind, const char *real_path, const struct stat *foun
 /* tape.c and replay.c */
 void tape_note_name(Thread *t, Entry *entry);
 void tape_note_status(Thread *t, File *file, const char *path);
+bool tape_is_recorded(const Tree *tree);
 void tape_note_listing(Thread *t, File *folder);
 void tape_note_effect(Tree *tree, FileEffect effect, File *file, int64_t offset, int64_t size, const char *source);
 void tape_note_needed_folder(Thread *t, File *folder);
@@ -254,6 +255,8 @@ void hidden_show(Node *node, File *file);
 void shortcut_note_open(Thread *t, const char *path, int flags);
 void shortcut_note_status(Thread *t, File *file);
 void shortcut_expect_status(Process *p, const File *file);
+void shortcut_note_listing(Thread *t);
+void shortcut_expect_folder(Process *p, const File *folder);
 void shortcut_note_read(Thread *t);
 void shortcut_note_change(const char *path);
 bool shortcut_is_closed(void);

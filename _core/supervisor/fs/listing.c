@@ -2,7 +2,7 @@
  *
  * The position of a listing is kept in the descriptor's offset. It is 0 at the start, 1 after ".", and AFTER_DOTS after
  * "..". Beyond that it identifies the last entry returned, by its index in the folder's `entries`. That array only
- * grows, so a listing stays valid while the folder changes. */
+ * grows, so a listing stays valid while the folder changes. After the last entry it is END_OF_LISTING. */
 #include "fs/layer.h"
 
 #include <dirent.h>
@@ -115,6 +115,8 @@ static HandlerResult list(Thread *t, File *folder, const Borrowed *borrowed) {
     bool is_whole = result || fill(t, folder, &listing);
     if (!result) result = listing.data.size || is_whole ? (long)listing.data.size : -EINVAL;
     if (result > 0 && !poke(t->process, t->call.args[1], listing.data.data, listing.data.size)) result = -EFAULT;
+    if (is_whole) listing.position = END_OF_LISTING;
+    shortcut_note_listing(t);
     /* Store the new position. If our descriptor shares its offset with the process's, seeking it ourselves saves a
      * ptrace stop. Otherwise the thread has to make the call. */
     if (result > 0 && !borrowed->owner) lseek(borrowed->fd, listing.position, SEEK_SET); /* shared offset */

@@ -1,4 +1,5 @@
-/* Speed: lets a program open the system's libraries and locales, and fstat or read some files, without a ptrace stop.
+/* Speed: lets a program open the system's libraries and locales, and make some other calls on files, without a ptrace
+ * stop.
  *
  * Such opens cause half of the stops of a short program, and the private layer (paths.c) would let them through
  * unchanged. So they pass through a gate: see processes/gates.c. The gate marks the open for the seccomp filter by
@@ -9,7 +10,8 @@
  * be there, and may hold a FIFO, whose open can block. */
 static const char safe_folders[] = "/usr/lib/\0/usr/lib64/\0/usr/share/\0/lib/\0/lib64/\0/etc/localtime\0";
 
-enum { MOST_TRIES = 32 };         /* after this many stopped opens, a process gets no more gates for them */
+enum { MOST_TRIES = 32 }; /* after this many stopped opens, a process gets no more gates for them */
+enum { LISTINGS_BEFORE_GATES = 64 };
 enum { VIEWS_OF_A_MONITOR = 32 }; /* a process that has opened this many views is taken to be a monitor */
 
 /* The same test that the gate makes. */
@@ -57,6 +59,33 @@ void shortcut_note_status(Thread *t, File *file) {
 void shortcut_expect_status(Process *p, const File *file) {
     KnownStatus known = status_of(file);
     if (p->known_status) poke(p, p->known_status, &known, sizeof known);
+}
+
+/* Whether the process lists so many folders that gates pay, and nothing is recorded that would miss the calls. */
+static bool lists_often(const Process *p) {
+    return p->listings >= LISTINGS_BEFORE_GATES && !p->startup && !tape_is_recorded(p->tree);
+}
+
+/* Called at a getdents that has stopped. The last one of each listing only learns that there is no more. */
+void shortcut_note_listing(Thread *t) {
+    if (lists_often(t->process)) gate_install(t, LIST_GATE, "", 0);
+    else t->process->listings += t->process->listings < LISTINGS_BEFORE_GATES;
+}
+
+/* Called at the open of a folder, which opendir follows with an fstat. The gate answers that until the next stop. It
+ * shows one date three times, and the real owner, so those must be right for the folder. */
+void shortcut_expect_folder(Process *p, const File *folder) {
+    bool is_plain =
+        !folder->granted && !memcmp(&folder->status.st_ctim, &folder->status.st_mtim, sizeof(struct timespec));
+    if (!is_plain || !lists_often(p)) return;
+    shortcut_expect_status(p, folder);
+    p->expects_folder = true;
+}
+
+/* Called before each call that has stopped. */
+void shortcut_forget_folder(Process *p) {
+    if (p->expects_folder) shortcut_expect_status(p, NULL);
+    p->expects_folder = false;
 }
 
 /* Called at a read that has stopped, of no file of the layer. A monitor reads views (see views.c) many times a second.

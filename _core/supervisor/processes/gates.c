@@ -48,7 +48,7 @@ Address gate_install(Thread *t, GateKind kind, const void *data, size_t data_siz
     return is_built ? place + size : 0;
 }
 
-/* Disables all the process's gates except those for polls, so that all those calls stop again. */
+/* Disables all the process's gates except those for polls and listings, so that all those calls stop again. */
 void gates_close(Process *p) {
     for (size_t at = 0; at < GATES_SIZE; at += GATE_ROOM) poke(p, p->page + GATES_AT + at + gate_switch_at(), "", 1);
 }

@@ -161,7 +161,7 @@ void process_execed(Thread *t) {
     assert(p->thread_count == 1);
     p->system_opens = 0;
     p->known_status = 0;
-    p->child_gate = p->views_opened = p->waits_in_vain = 0;
+    p->child_gate = p->views_opened = p->listings = p->waits_in_vain = 0;
     memset(p->gate_sites, 0, sizeof p->gate_sites);
     t->interrupted.open = false;
     hooks_run(PROCESS_EXECED, p);

@@ -52,6 +52,8 @@ struct Process {
     Address known_status;       /* the address of the `KnownStatus` in its gate for fstat, or 0 */
     Address gate_sites[GATE_KINDS]; /* the call that was last to get a gate of each kind */
     int views_opened;           /* how often it has opened a view: see fs/shortcut.c */
+    int listings;               /* how often it has stopped to list a folder, likewise */
+    bool expects_folder;        /* its gate for fstat answers for a folder that it has just opened */
     int waits_in_vain;          /* its waits while it had no child */
     Address child_gate;         /* the byte that closes its gate for those, or 0: see children.c */
     bool has_both_ends;         /* it may hold both ends of a TCP connection, having accepted one from itself */

@@ -15,7 +15,8 @@ enum { SYSCALL_SIZE = 2, STOP_AT = DONE_AT + JUMP_SIZE, SWITCH_AT = STOP_AT + 2 
 static_assert(CHANGING_FLAGS == 0x243 && AT_FDCWD == -100 && SYS_openat == 257, "as in the gate for openat");
 static_assert(SYS_fstat == 5 && offsetof(struct stat, st_atim) == 72 && offsetof(struct stat, st_mtim) == 88,
               "as in the gate for fstat");
-static_assert(SYS_poll == 7 && SYS_read == 0 && SYS_fcntl == 72 && ECHILD == 10, "as in the other gates");
+static_assert(SYS_poll == 7 && SYS_read == 0 && SYS_fcntl == 72 && SYS_lseek == 8 && ECHILD == 10,
+              "as in the other gates");
 
 const bool has_gates = true;
 
@@ -102,6 +103,18 @@ __asm__(".pushsection .rodata\n"
         "read_data:\n"
         ".popsection");
 
+/* The gate for getdents64. It asks lseek for the offset, and at the end of a listing gives 0. */
+__asm__(".pushsection .rodata\n"
+        "list_gate: .skip 5\n"
+        "    lea -128(%rsp), %rsp;  push %rsi;  push %rdx\n"
+        "    xor %esi, %esi;  mov $1, %edx;  mov $8, %eax;  syscall\n"                 /* SEEK_CUR */
+        "    pop %rdx;  pop %rsi;  lea 128(%rsp), %rsp\n"
+        "    sub $" VALUE_OF(END_OF_LISTING) ", %rax;  jnz list_stop;  jmp list_done\n"
+        EXITS("list")
+        "    .skip 1\n"                                                 /* the switch, which this gate ignores */
+        "list_data:\n"
+        ".popsection");
+
 /* The gate for wait4. While it is open the process has no child, so a wait with just WNOHANG gives ECHILD. */
 __asm__(".pushsection .rodata\n"
         "child_gate: .skip 5\n"
@@ -115,7 +128,7 @@ __asm__(".pushsection .rodata\n"
 /* clang-format on */
 #pragma GCC visibility push(hidden)
 extern const char open_gate[], open_data[], status_gate[], status_data[], poll_gate[], poll_data[];
-extern const char read_gate[], read_data[], child_gate[], child_data[];
+extern const char read_gate[], read_data[], list_gate[], list_data[], child_gate[], child_data[];
 #pragma GCC visibility pop
 
 size_t gate_stop_at(void) { return STOP_AT; }
@@ -136,6 +149,7 @@ static const struct {
     [OPEN_GATE] = {open_gate, open_data, {{TO_EAX, SYS_openat}, {TO_EDI, AT_FDCWD}}},
     [STATUS_GATE] = {status_gate, status_data, {{TO_EAX, SYS_newfstatat}, {TO_EAX, SYS_fstat}}},
     [READ_GATE] = {read_gate, read_data, {{TO_EAX, SYS_read}, {TO_EAX, SYS_read}}},
+    [LIST_GATE] = {list_gate, list_data, {{TO_EAX, SYS_getdents64}, {TO_EAX, SYS_getdents64}}},
     [CHILD_GATE] = {child_gate, child_data, {{TO_EAX, SYS_wait4}, {TO_EAX, SYS_wait4}}},
     [POLL_GATE] = {poll_gate, poll_data, {{TO_EAX, SYS_poll}, {TO_EAX, SYS_epoll_wait}}},
 };
