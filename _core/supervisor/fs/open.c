@@ -99,9 +99,8 @@ static HandlerResult open_to_read(Thread *t, PathCall *call) {
     /* With O_CREAT, the kernel would make the file anew if something outside had removed it meanwhile. */
     if (file->home == ORIGINAL && call->flags & O_CREAT && call->flags_arg)
         call->args.at[call->flags_arg] &= ~(uint64_t)O_CREAT;
-    bool is_plain = !(call->flags & O_CREAT) && !(call->found.entry && call->found.entry->folder->notifies);
-    if (is_plain) return path_pass(t, call);
-    return call->found.diverted || call->flags & O_CREAT ? call_return(t, open_regular(t, call)) : GO;
+    bool may_have_stand_in = call->found.diverted && call->found.entry && call->found.entry->folder->notifies;
+    return may_have_stand_in || call->flags & O_CREAT ? call_return(t, open_regular(t, call)) : path_pass(t, call);
 }
 
 HandlerResult path_open(Thread *t, PathCall *call) {

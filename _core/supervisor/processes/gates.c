@@ -8,13 +8,15 @@
  * The machine code is in arch/. fs/shortcut.c, io/poll.c and children.c say which calls are harmless. */
 #include "processes/processes.h"
 
-/* The address of a free slot for a gate, or 0. A slot is free if its first byte is zero. We read that from the
- * process's memory, and keep no count, since another process may share the memory and have added gates. */
-static Address free_place(Process *p) {
+/* The address of a free slot of `room` bytes, in the `size` bytes at the offset `from` of our page; or 0. A slot is
+ * free if its first byte is zero. We read that from the process's memory, and keep no count, since another process may
+ * share the memory and have added gates. */
+Address gate_free_place(Process *p, size_t from, size_t size, size_t room) {
     char gates[GATES_SIZE];
-    if (!peek(p, p->page + GATES_AT, gates, sizeof gates)) return 0;
-    for (size_t at = 0; at < sizeof gates; at += GATE_ROOM)
-        if (!gates[at]) return p->page + GATES_AT + at;
+    assert(size <= sizeof gates);
+    if (!peek(p, p->page + from, gates, size)) return 0;
+    for (size_t at = 0; at < size; at += room)
+        if (!gates[at]) return p->page + from + at;
     return 0;
 }
 
@@ -32,7 +34,7 @@ Address gate_install(Thread *t, GateKind kind, const void *data, size_t data_siz
     Address after = registers_pc(&t->regs), *last = &t->process->gate_sites[kind];
     if (!has_gates || after == *last) return 0; /* speed: it has a gate, or cannot have one */
     *last = after;
-    Address place = free_place(t->process);
+    Address place = gate_free_place(t->process, GATES_AT, GATES_SIZE, GATE_ROOM);
     uint64_t code;
     char gate[GATE_ROOM];
     if (!place || !peek(t->process, after - sizeof code, &code, sizeof code)) return 0;

@@ -229,6 +229,7 @@ bool regions_are_alike(const Region *a, const Region *b);
 
 /* gates.c */
 Address gate_install(Thread *t, GateKind kind, const void *data, size_t data_size);
+Address gate_free_place(Process *p, size_t from, size_t size, size_t room);
 bool gate_connect(Process *p, Address short_instruction, Address gate);
 void gates_close(Process *p);
 bool gates_take_fault(Thread *t);

@@ -64,13 +64,11 @@ CycleAllowance cycles_allow(Process *p) { return (CycleAllowance){UNSEEN_READING
 
 /* Diverts later readings by the instruction at `at` to a gate, if there is room for one and a way to it. */
 static void install_gate(Process *p, Address at) {
-    char gates[CYCLE_GATES_SIZE], gate[CYCLE_GATE_ROOM] = {0};
-    if (at - p->page < MAPPED_SIZE || !peek(p, p->page + CYCLE_GATES_AT, gates, sizeof gates)) return;
-    size_t used = 0;
-    while (used < sizeof gates && gates[used]) used += sizeof gate;
-    Address place = p->page + CYCLE_GATES_AT + used;
-    if (used < sizeof gates && cycle_gate_build(gate, place, at, vdso_cycle_allowance(p)) &&
-        poke(p, place, gate, sizeof gate) && !gate_connect(p, at, place))
+    char gate[CYCLE_GATE_ROOM] = {0};
+    if (at - p->page < MAPPED_SIZE) return;
+    Address place = gate_free_place(p, CYCLE_GATES_AT, CYCLE_GATES_SIZE, sizeof gate);
+    if (place && cycle_gate_build(gate, place, at, vdso_cycle_allowance(p)) && poke(p, place, gate, sizeof gate) &&
+        !gate_connect(p, at, place))
         poke(p, place, "", 1);
 }
 
