@@ -13,7 +13,7 @@ from chaos._runtime.file_faults import fixed_window, is_named
 from chaos._runtime.replay.player import Diverged, Player, Replay
 from chaos._runtime.replay.recorder import Recorder
 from chaos._runtime.replay.renaming import Renamer
-from chaos._runtime.replay.tapes import Call, Look, Recording, Startups, Step, StepKind, Tape, Tapes
+from chaos._runtime.replay.tapes import Call, Look, Startups, Step, StepKind, Tape, Tapes
 from chaos._schedulers.sites import CONTROLLER
 from chaos._workflow.judging.facts import Facts
 from chaos._workflow.session import run_once
@@ -21,9 +21,8 @@ from chaos._workloads.table import Workload
 
 # When a replay diverges, the run starts again. If it `may_approximate` (see `Watch`), the first so many
 # retries drop only the tapes that diverged. Later retries, and all those of other runs, also drop every tape
-# that had not been played to its end. If a learnt tape diverges, the retry only does without all those.
+# that had not been played to its end.
 _MOST_NEW_STARTS = 3
-_MOST_LEARNT_BYTES = 2**28  # beyond this, the oldest of the tapes from runs with faults are dropped
 # Any of these settings rules replay out. Either the setting needs a job's real processes, or starting the run
 # again would repeat real side effects.
 _SETTINGS_AGAINST = ("plain", "twice", "log", "stop_at", "writable", "network")
@@ -50,9 +49,8 @@ def run_and_tape(
     """Like `run_once`, for a run without faults. It fills in `tapes`."""
     if not _may_replay(plan):
         return run_once(plan, seed, workload, watch)
-    recorder = partial(Recorder, tapes.baseline, tapes.startups)
-    outcome, facts, history = run_once(plan, seed, workload, watch, supervisor=recorder)
-    facts.kept_bytes += tapes.baseline.size + (tapes.startups.size if tapes.startups else 0)
+    outcome, facts, history = run_once(plan, seed, workload, watch, supervisor=partial(Recorder, tapes))
+    facts.kept_bytes += tapes.size + (tapes.startups.size if tapes.startups else 0)
     return outcome, facts, history
 
 
@@ -61,16 +59,19 @@ def run_and_replay(
 ) -> tuple[Outcome, Facts, list[str]]:
     """Like `run_once`, with jobs replayed. The run restarts whenever a job diverges from its tape midway."""
     may_replay = _may_replay(plan) and all(_SITES_AGAINST.isdisjoint(fault.sites) for fault in plan.faults)
-    usable = {*tapes.baseline.tapes(), *tapes.learnt} if may_replay else set()
+    usable = set(tapes.all()) if may_replay else set()
 
     def allows(tape: Tape, start_ns: int, rename: Renamer) -> bool:
-        return tape in usable and _is_spared(plan, tape, start_ns, rename)
+        """Whether no fault may hit the tape's tree, if it starts then, or the steps that it runs."""
+        late_ns, own = start_ns - tape.start.time_ns, {tape, *tapes.of_its_job(tape)}
+        return tape in usable and not any(
+            _may_strike(fault, one, late_ns, rename) for fault in plan.faults for one in own
+        )
 
     starts_left = _MOST_NEW_STARTS * watch.may_approximate
     startups = tapes.startups if may_replay and tapes.startups and tapes.startups.size else None
     while usable or startups:
-        new = Recording() if usable and watch.may_approximate else None
-        replay = Replay(tapes, allows, watch.may_approximate, startups, new)
+        replay = Replay(tapes, allows, watch.may_approximate, startups)
         try:
             outcome, facts, history = run_once(
                 plan, seed, workload, watch, baseline, supervisor=partial(Player, replay)
@@ -78,34 +79,14 @@ def run_and_replay(
         except Diverged as diverged:
             if diverged.by_startup:
                 startups = None
-            elif not diverged.tapes.isdisjoint(tapes.learnt):
-                usable -= set(tapes.learnt)
-                tapes.learnt = [tape for tape in tapes.learnt if tape not in diverged.tapes]
             else:
                 usable = (usable if starts_left > 0 else usable & set(replay.finished)) - diverged.tapes
                 starts_left -= 1
         else:
             outcome.replayed, outcome.is_approximate = len(replay.finished), replay.is_approximate
             outcome.skipped_startups = replay.skipped_startups
-            if new:
-                _learn(plan, tapes, new)
             return outcome, facts, history
     return run_once(plan, seed, workload, watch, baseline)
-
-
-def _learn(plan: Plan, tapes: Tapes, new: Recording) -> None:
-    """Keeps the new tapes that no fault has touched, since other faults often lead to the same retries."""
-    tapes.learnt += [tape for tape in new.tapes() if _is_spared(plan, tape, tape.start.time_ns, str)]
-    while sum(one.size for one in {tape.recording for tape in tapes.learnt}) > _MOST_LEARNT_BYTES:
-        del tapes.learnt[0]
-
-
-def _is_spared(plan: Plan, tape: Tape, start_ns: int, rename: Renamer) -> bool:
-    """Whether no fault may hit the tape's tree, if it starts at `start_ns`, or the steps that it runs."""
-    late_ns = start_ns - tape.start.time_ns
-    return not any(
-        _may_strike(fault, one, late_ns, rename) for fault in plan.faults for one in (tape, *tape.of_its_job)
-    )
 
 
 def _may_strike(fault: FaultPlan, tape: Tape, late_ns: int, rename: Renamer) -> bool:

@@ -206,32 +206,13 @@ def test_a_job_that_takes_a_replayed_job_s_id_has_other_temporary_files(compare)
     assert compare(keeps, HARMLESS, before, may_approximate=True).replayed == 1
 
 
-def replayed_in_turn(script, *faults):
-    """The replayed trees and the output of each of these runs, in which a job is retried with an argument."""
-    Path("job.sh").write_text(f"#!/bin/bash\n{script}\n")
+def test_a_run_replays_the_same_jobs_whatever_runs_came_before_it():
+    """Workers share a search's runs out in any way. Here a job is retried with an argument."""
+    Path("job.sh").write_text("#!/bin/bash\necho $1 > out\n")
     line = "sbatch --wait job.sh || sbatch --wait job.sh again; sbatch --wait --wrap 'echo > last'; true"
-    for number, own in enumerate(faults):
-        system, kept = {"run": line, "outputs": ["out"]}, Path(f"../{number}").resolve()
-        made = variant(
-            "workflow", system=system, faults={"f": {"site": "job", "effect": "fail", "nth": [1]}} | own
-        )
-        outcome = simulate(made, 0, Watch(keep=kept, may_approximate=True))
-        yield outcome.replayed, (kept / "folder/out").read_text()
-
-
-def test_a_retried_job_is_replayed_from_an_earlier_run():
-    assert list(replayed_in_turn("echo $1 > out", {}, {})) == [(1, "again\n"), (2, "again\n")]
-
-
-def test_what_a_job_did_under_a_fault_is_not_replayed():
-    full = {"g": {"site": "file.write", "effect": "fail", "paths": ["data"]}}
-    runs = replayed_in_turn("echo a > data; echo $? > out", full, {}, full)
-    assert list(runs) == [(1, "1\n"), (1, "0\n"), (1, "1\n")]
-
-
-def test_a_retried_job_that_is_told_something_else_is_run_again():
-    runs = replayed_in_turn("squeue; echo $? > out", {"g": HARMLESS}, {}, {})
-    assert list(runs) == [(1, "1\n"), (1, "0\n"), (2, "0\n")]
+    faults = {"f": {"site": "job", "effect": "fail", "nth": [1]}}
+    made = variant("workflow", system={"run": line, "outputs": ["out"]}, faults=faults)
+    assert [simulate(made, 0, Watch(may_approximate=True)).replayed for _ in range(2)] == [1, 1]
 
 
 def test_a_job_that_would_miss_a_new_file_in_a_listing_is_run(compare):

@@ -412,7 +412,6 @@ bool startup_skips_ahead(Thread *t) {
         return t->call.open = true;
     }
     startup_counts.skipped++;
-    tape_spoil(p->tree->id); /* it lacks the start-up's lookups */
     /* The skip was wrong if the timing differed, a signal came, or the clock or a file changed meanwhile. The client
      * then repeats the run without skipping. */
     startup_counts.diverged += startup->header.ended != virtual_now || signals_pending(t) ||

@@ -18,10 +18,10 @@ from pathlib import Path
 from typing import Any
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from chaos._runtime.replay import tapes as tp
 from chaos._runtime.replay.playing import LEEWAY_NS, Playing, makes_folder
-from chaos._runtime.replay.recorder import Recorder
 from chaos._runtime.replay.renaming import Renamer, renamed, renamer
 from chaos._runtime.supervisor import client as sv
 from chaos._runtime.supervisor import events
@@ -52,7 +52,6 @@ class Replay(Struct):
     allows: Callable[[tp.Tape, int, Renamer], bool]  # whether a tape may start then, with those names
     may_approximate: bool
     startups: tp.Startups | None
-    recording: tp.Recording | None  # for the trees that really run, if they are to be recorded
     finished: list[tp.Tape] = field(default_factory=list)
     is_approximate: bool = False
     skipped_startups: int = 0
@@ -75,13 +74,13 @@ class _Nodes(Nodes):
         return super().set_power(node, is_on)
 
 
-class Player(Recorder):
-    """A supervisor that replays tapes in place of starting jobs' process trees, and may record the others.
+class Player(sv.Supervisor):
+    """A supervisor that replays tapes in place of starting jobs' process trees.
 
     It emits the same events for a replayed tree as for a real one, except that command ids are negative.
     """
 
-    def __init__(self, replay: Replay, **settings: Any) -> None:
+    def __init__(self, replay: Replay, *, files: sv.Files, **settings: Any) -> None:
         self._replay, self._epoch_ns = replay, settings["epoch_ns"]
         self._playing: dict[str, Playing] = {}  # by tree
         self._calls: dict[int, tuple[Playing, tp.Call]] = {}
@@ -89,7 +88,8 @@ class Player(Recorder):
         self._inputs: deque[events.Input] = deque()
         self._namesakes: set[str] = set()
         self._ended_ns: dict[tp.Tape, int] = {}
-        super().__init__(replay.recording, replay.startups, **settings)
+        startups = replay.startups.descriptor if replay.startups else -1
+        super().__init__(files=replace(files, startups=startups), **settings)
         self.nodes = nodes = _Nodes(self._send, self._ask)
         nodes.before_power_loss = self._check_unsynced
 
@@ -97,7 +97,6 @@ class Player(Recorder):
         self._check_startups()
         if self._replay.finished:
             self._check_software()
-        super()._finish()
 
     def _check_startups(self) -> None:
         """Notes how many start-ups were skipped, and raises Diverged if any of them went wrong."""
@@ -107,16 +106,14 @@ class Player(Recorder):
             raise Diverged("something changed while a start-up was skipped", (), by_startup=True)
 
     def _check_software(self) -> None:
-        """Raises Diverged if the run changed a path outside its folder that a recorded run looked up.
+        """Raises Diverged if the run changed a path outside its folder that the baseline looked up.
 
         Tapes leave out those lookups, which are mostly of installed software, so they are checked here.
         """
-        finished, changed = self._replay.finished, tp.changed_outside(self.layer)
-        for recording, path in itertools.product({tape.recording for tape in finished}, changed):
-            if path in recording.software or path.rpartition("/")[0] in recording.software_folders:
-                raise Diverged(
-                    f"the run has changed {path}", (one for one in finished if one.recording is recording)
-                )
+        tapes = self._replay.tapes
+        for path in tp.changed_outside(self.layer):
+            if path in tapes.software or path.rpartition("/")[0] in tapes.software_folders:
+                raise Diverged(f"the run has changed {path}", tapes.all())
 
     def _check_unsynced(self) -> None:
         """Raises Diverged if a tape has played lately, since a replay does not track what is unsynced."""
@@ -134,12 +131,7 @@ class Player(Recorder):
         paths = [options["cwd"], *(one.path for one in streams if isinstance(one, sv.File))]
         start = tp.start_of(self.layer, tree, self.now, argv, streams, options)
         self._avoid_namesake(start)
-        # What has been learnt depends on earlier runs, so it must not decide whether this run is approximate.
-        learnt = reversed(self._replay.tapes.learnt) if self._replay.is_approximate else ()
-        tapes = [
-            *self._replay.tapes.baseline.by_work.get(start.work, []),
-            *(one for one in learnt if one.start.work == start.work),
-        ]
+        tapes = self._replay.tapes.by_work.get(start.work, [])
         # A tape is tried only if the working folder and the streams' files exist.
         for tape in tapes if all(self.layer.status(Path(path)) for path in paths) else ():
             if self._begin(tape, start, options["node"]):
@@ -160,7 +152,7 @@ class Player(Recorder):
         A tree's name seeds those bytes. The other job's tapes may be replayed under a new id, and the two
         would then use the same temporary files.
         """
-        job, baseline = start.tree.partition(" #")[0], self._replay.tapes.baseline
+        job, baseline = start.tree.partition(" #")[0], self._replay.tapes
         if start.tree in baseline.by_job and start.command != baseline.commands[job]:
             self._namesakes.add(job)
         if self._replay.may_approximate and job in self._namesakes:
@@ -175,13 +167,13 @@ class Player(Recorder):
     def _begin(self, tape: tp.Tape, start: tp.Start, node: str) -> bool:
         """Starts playing the tape if all that can be checked now matches the recording."""
         replay, is_exact = self._replay, start == tape.start
-        has_twins = len(tape.recording.by_work[start.work]) > 1  # if so, only an exact match can pick one
+        has_twins = len(replay.tapes.by_work[start.work]) > 1  # if so, only an exact match can pick one
         if not (is_exact or (replay.may_approximate and not has_twins)):
             return False
         rename = renamer(tape, start)
         if not (rename and replay.allows(tape, self.now, rename) and (steps := renamed(tape, rename))):
             return False
-        others = (step for one in tape.of_its_job for step in one.steps)
+        others = (step for one in replay.tapes.of_its_job(tape) for step in one.steps)
         playing = Playing(tape, steps, others, start, len(self._trees), node)
         self.nodes.add([node])
         # Lookups that would have had the same answer at the tree's start are checked now, so that a mismatch

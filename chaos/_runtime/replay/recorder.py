@@ -1,4 +1,4 @@
-"""Records a tape of each process tree of a run's jobs, for player.py to replay in other runs."""
+"""Records a tape of each process tree of a baseline's jobs, for player.py to replay in other runs."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,47 +12,33 @@ from chaos._runtime.supervisor.layer import SPOOL
 
 # A tree with fewer system calls, such as a short script, is as cheap to run as to replay.
 FEWEST_CALLS = 1_000
-_BYTES_A_STEP, _BYTES_A_PATH = 400, 200  # estimates of their memory, for `Recording.size`
+_BYTES_A_STEP, _BYTES_A_PATH = 400, 200  # estimates of their memory, for `Tapes.size`
 
 
 class Recorder(sv.Supervisor):
-    """A supervisor that records jobs, and stores their tapes in the `recording`, if any, when it closes.
+    """A supervisor that records jobs, and stores their tapes in `tapes` when it closes.
 
     The C supervisor records the uses of files (fs/tape.c). This class adds intercepted commands and exits.
     """
 
-    def __init__(
-        self,
-        recording: tp.Recording | None,
-        startups: tp.Startups | None,
-        *,
-        files: sv.Files,
-        **settings: Any,
-    ) -> None:
-        self._recording = recording
+    def __init__(self, tapes: tp.Tapes, *, files: sv.Files, **settings: Any) -> None:
+        self._tapes = tapes
         self._taping: dict[str, tp.Tape] = {}  # by tree, while it lives
         self._ended: list[tuple[int, tp.Tape]] = []  # with their trees' ids
         self._tree_ids: dict[str, int] = {}
-        self._taped_calls: dict[int, tuple[tp.Tape, tp.Call]] = {}  # by id
-        files = replace(files, tapes=bool(recording), startups=startups.descriptor if startups else -1)
-        super().__init__(files=files, **settings)
-
-    def __exit__(self, *error: object) -> None:
-        try:
-            if error[0] is None:
-                self._finish()
-        finally:
-            self.close()
+        self._calls: dict[int, tuple[tp.Tape, tp.Call]] = {}  # by id
+        startups = tapes.startups.descriptor if tapes.startups else -1
+        super().__init__(files=replace(files, tapes=True, startups=startups), **settings)
 
     def spawn(self, tree: str, argv: Sequence[str], **options: Any) -> None:
         # `lender` is the id of the command, such as `srun`, whose standard streams the new tree borrows.
         lender = next((one.command for one in options.values() if isinstance(one, sv.Borrow)), None)
-        if not (self._recording and tree.startswith("job ")):
+        if not tree.startswith("job "):
             self._spoil(lender)
             return super().spawn(tree, argv, **options)
         streams = tp.own_streams(options, lambda command: tp.streams_of(self._ask, command))
-        tape = tp.Tape(tp.start_of(self.layer, tree, self.now, argv, streams, options), self._recording)
-        self._recording.commands[tree] = tape.start.command
+        tape = tp.Tape(tp.start_of(self.layer, tree, self.now, argv, streams, options))
+        self._tapes.commands[tree] = tape.start.command
         tape.logs = {one.path for one in streams[1:] if isinstance(one, sv.File)}
         if tp.Pipe(is_file=True) in streams:  # it would share a file offset with the lender's tree
             tape.is_spoilt = True
@@ -76,12 +62,12 @@ class Recorder(sv.Supervisor):
                     event.input_from,
                     event.limits,
                 )
-                self._taped_calls[event.id] = tape, call
+                self._calls[event.id] = tape, call
                 self._add(tape, call)
             case events.Message() if tape := self._taping.get(event.tree):
                 tape.is_spoilt = True
-            case events.Input() if event.id in self._taped_calls:
-                self._taped_calls[event.id][1].input.append(event.data)
+            case events.Input() if event.id in self._calls:
+                self._calls[event.id][1].input.append(event.data)
             case events.CommandKilled() | events.CommandSignalled():
                 self._spoil(event.id)
             case events.Exited() if tape := self._taping.get(event.tree):
@@ -92,14 +78,14 @@ class Recorder(sv.Supervisor):
         return event
 
     def write(self, command: int, stdout: bytes = b"", stderr: bytes = b"") -> None:
-        if command in self._taped_calls and (stdout or stderr):
-            self._add(self._taped_calls[command][0], tp.Answer(command, stdout, stderr))
+        if command in self._calls and (stdout or stderr):
+            self._add(self._calls[command][0], tp.Answer(command, stdout, stderr))
         super().write(command, stdout, stderr)
 
     def reply(self, command: int, code: int, stdout: bytes = b"", stderr: bytes = b"") -> None:
         super().reply(command, code, stdout, stderr)
-        if command in self._taped_calls:
-            self._add(self._taped_calls.pop(command)[0], tp.Answer(command, code=code))
+        if command in self._calls:
+            self._add(self._calls.pop(command)[0], tp.Answer(command, code=code))
 
     def signal(self, tree: str, number: int, *, everyone: bool = False) -> None:
         if tree in self._taping:
@@ -108,8 +94,8 @@ class Recorder(sv.Supervisor):
 
     def _spoil(self, command: int | None) -> None:
         """Marks the tape of the tree that ran this command as unfit for replay."""
-        if command in self._taped_calls:
-            self._taped_calls[command][0].is_spoilt = True
+        if command in self._calls:
+            self._calls[command][0].is_spoilt = True
 
     def _add(self, tape: tp.Tape, action: tp.Call | tp.Answer | tp.End) -> None:
         """Adds a step to the tape, ordered after all the steps that the supervisor has taped so far."""
@@ -119,20 +105,19 @@ class Recorder(sv.Supervisor):
 
     def _finish(self) -> None:
         """Stores the usable tapes, and the paths outside the run's folder on which they depend."""
-        if not (recording := self._recording):
-            return
+        tapes = self._tapes
         for tree, tape in self._ended:
             if not tape.is_spoilt and self._add_file_steps(tree, tape):
                 tape.steps.sort(key=lambda step: step.position)
-                recording.by_work.setdefault(tape.start.work, []).append(tape)
-                recording.by_job.setdefault(tape.start.tree.partition(" #")[0], []).append(tape)
-        if recording.by_work:
+                tapes.by_work.setdefault(tape.start.work, []).append(tape)
+                tapes.by_job.setdefault(tape.start.tree.partition(" #")[0], []).append(tape)
+        if tapes.by_work:
             inputs, changed = self.layer.inputs(), tp.changed_outside(self.layer)
-            recording.software = frozenset(path for use, path, _ in inputs if use != "listed") - changed
-            recording.software_folders = frozenset(path for use, path, _ in inputs if use == "listed") - {
+            tapes.software = frozenset(path for use, path, _ in inputs if use != "listed") - changed
+            tapes.software_folders = frozenset(path for use, path, _ in inputs if use == "listed") - {
                 path.rpartition("/")[0] for path in changed
             }
-            recording.size += _BYTES_A_PATH * len(inputs)
+            tapes.size += _BYTES_A_PATH * len(inputs)
 
     def _add_file_steps(self, tree: int, tape: tp.Tape) -> bool:
         """Adds the supervisor's file steps to the tape.
@@ -160,5 +145,5 @@ class Recorder(sv.Supervisor):
                 names = tape.names_read if is_read else tape.names_written
             names.update([name] if name and kind != tp.StepKind.NEEDED_FOLDER else [])
             tape.steps.append(tp.Step(position, time_ns, action))
-            tape.recording.size += _BYTES_A_STEP + len(data)
+            self._tapes.size += _BYTES_A_STEP + len(data)
         return True

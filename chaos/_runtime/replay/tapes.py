@@ -132,18 +132,12 @@ class Tape(Struct, eq=False):
     """The recording of one process tree. Its sets of names hold paths within the run's folder."""
 
     start: Start
-    recording: "Recording"
     steps: list[Step] = field(default_factory=list)
     logs: set[str] = field(default_factory=set)  # the paths of its standard output and error
     names_seen: set[str] = field(default_factory=set)  # looked up
     names_read: set[str] = field(default_factory=set)
     names_written: set[str] = field(default_factory=set)
     is_spoilt: bool = False  # the tree did something that a replay cannot reproduce
-
-    @property
-    def of_its_job(self) -> list["Tape"]:
-        """If this is the tape of a job's script, all the tapes of that job; otherwise none."""
-        return self.recording.by_job.get(self.start.tree, [])
 
 
 class Startups:
@@ -162,9 +156,10 @@ class Startups:
         return os.fstat(self.descriptor).st_size
 
 
-class Recording(Struct, eq=False):
-    """The tapes of one run."""
+class Tapes(Struct):
+    """All that can be replayed in the runs of one baseline. Its start-ups are saved if `startups` is set."""
 
+    startups: Startups | None = None
     by_work: dict[str, list[Tape]] = field(default_factory=dict)
     by_job: dict[str, list[Tape]] = field(default_factory=dict)  # by the name of the job script's tree
     commands: dict[str, str] = field(default_factory=dict)  # by tree, even if its tape is not kept
@@ -172,19 +167,14 @@ class Recording(Struct, eq=False):
     # there. They are mostly installed software, and a run that changes one cannot use the tapes.
     software: frozenset[str] = frozenset()
     software_folders: frozenset[str] = frozenset()
-    size: int = 0  # in bytes, roughly
+    size: int = 0  # in bytes, roughly, without the start-ups
 
-    def tapes(self) -> list[Tape]:
+    def all(self) -> list[Tape]:
         return [tape for own in self.by_work.values() for tape in own]
 
-
-class Tapes(Struct):
-    """All that can be replayed in the runs of one baseline. Its start-ups are saved if `startups` is set."""
-
-    startups: Startups | None = None
-    baseline: Recording = field(default_factory=Recording)
-    # The tapes of other work, such as retried jobs, from earlier runs with faults. The newest is last.
-    learnt: list[Tape] = field(default_factory=list)
+    def of_its_job(self, tape: Tape) -> list[Tape]:
+        """If this is the tape of a job's script, all the tapes of that job; otherwise none."""
+        return self.by_job.get(tape.start.tree, [])
 
 
 def ask(send: Callable[..., tuple[int, Reply]], request: int, *fields: Field) -> tuple[int, int, Reply]:

@@ -270,8 +270,13 @@ class Supervisor:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
+    def __exit__(self, *error: object) -> None:
+        with contextlib.closing(self):
+            if error[0] is None:
+                self._finish()
+
+    def _finish(self) -> None:
+        """For subclasses: called before closing, if the run has raised nothing."""
 
     def spawn(
         self,
