@@ -11,8 +11,10 @@ from typing import NamedTuple
 
 from chaos._engine.plan import SiteSpec
 from chaos._settings import Table
+from chaos._units import SECOND_NS
 
 BETWEEN_EFFECTS = "between effects"  # the pseudo-site of a point between two side effects of running code
+ONCE_NS = SECOND_NS  # the window of a fault that selects one operation by its time
 
 
 def masked(text: str) -> str:
@@ -100,6 +102,8 @@ class FaultTemplate(NamedTuple):
     victims: Callable[[InjectionPoint], Table] | None = None  # the keys that name a point's nodes or request
     ends_within_run: bool = False  # cap its length at a third of the baseline's, so that it ends mid-run
     first_at: float = 0.5  # which point is tried first: 0 for the earliest, 1 for the latest
+    # Most code fails under it. An approximate run would then only have to be repeated, so none is made.
+    is_seldom_survived: bool = False
     needs_resuming: bool = False  # it is tried only if the scenario says how its command is resumed
 
 

@@ -15,6 +15,7 @@ from chaos._hosting.host import Host
 from chaos._hosting.operation import Answer, Attempt, Operation
 from chaos._runtime.supervisor import client as sv
 from chaos._runtime.supervisor import events
+from chaos._runtime.supervisor.wire import NEVER
 
 _WRITE, _READ, _APPEAR = "file.write", "file.read", "file.appear"
 _OPEN, _STAT, _RENAME, _SYNC = "file.open", "file.stat", "file.rename", "file.sync"
@@ -47,6 +48,19 @@ def asked_about(faults: Sequence[FaultPlan]) -> frozenset[events.FileOp]:
         site for fault in faults if fault.values["rate"] > 0 for site in fault.sites + fault.trigger_sites
     }
     return frozenset(op for op, sites in _SITES_OF.items() if struck.intersection(sites))
+
+
+def asked_during(faults: Sequence[FaultPlan]) -> tuple[int, int]:
+    """The times outside which no fault can hit a file operation, so that the supervisor need not ask."""
+    windows = [
+        # A write that was cut short leaves an error for the next one, whenever that comes.
+        (window[0], NEVER if fault.values["effect"] == "truncate" else window[1])
+        if (window := fixed_window(fault)) and not fault.trigger_sites
+        else (0, NEVER)
+        for fault in faults
+        if asked_about([fault])
+    ]
+    return min((one[0] for one in windows), default=0), max((one[1] for one in windows), default=NEVER)
 
 
 def is_named(path: str, patterns: Sequence[str] | None) -> bool:

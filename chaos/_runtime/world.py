@@ -21,7 +21,7 @@ from chaos._runtime.command_relay import CommandRelay
 from chaos._runtime.commands.command_set import CommandSet, remedy
 from chaos._runtime.commands.runner import CommandRunner
 from chaos._runtime.drivers.adapter import DriverAdapter
-from chaos._runtime.file_faults import FileFaults, asked_about
+from chaos._runtime.file_faults import FileFaults, asked_about, asked_during
 from chaos._runtime.folder import visible
 from chaos._runtime.guest import channel
 from chaos._runtime.guest.pythonpath import STARTER
@@ -437,6 +437,7 @@ def open_world(
         visible=visible(folder, plan.settings["files"]),
         keeps_dates=keeps_dates,
         ask=asked_about(plan.faults) if runs_jobs else frozenset(),
+        ask_during=asked_during(plan.faults),
         log=searches,
         # The files in `system.once` stand for effects outside the machine, which a loss of power cannot undo.
         # Each pattern is also given without "**/", since that may match no folder at all.

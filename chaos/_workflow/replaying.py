@@ -4,8 +4,8 @@ chaos/_runtime/replay/ explains tapes. This module decides when they may be used
 replay goes wrong.
 """
 
-from collections.abc import Iterator
 from functools import partial
+from typing import get_args
 
 from chaos._engine.outcome import Outcome
 from chaos._engine.plan import FaultPlan, Plan, Watch
@@ -13,7 +13,8 @@ from chaos._runtime.file_faults import fixed_window, is_named
 from chaos._runtime.replay.player import Diverged, Player, Replay
 from chaos._runtime.replay.recorder import Recorder
 from chaos._runtime.replay.renaming import Renamer
-from chaos._runtime.replay.tapes import Call, Look, Startups, Step, StepKind, Tape, Tapes
+from chaos._runtime.replay.tapes import Call, Look, Startups, Step, StepKind, Tape, Tapes, Use
+from chaos._runtime.supervisor.wire import NEVER
 from chaos._schedulers.sites import CONTROLLER
 from chaos._workflow.judging.facts import Facts
 from chaos._workflow.session import run_once
@@ -28,6 +29,8 @@ _MOST_NEW_STARTS = 3
 _SETTINGS_AGAINST = ("plain", "twice", "log", "stop_at", "writable", "network")
 # A fault at one of these sites rules replay out too.
 _SITES_AGAINST = {"process", "clock"}
+_USES_AT: dict[str, tuple[Use, ...]] = {"file.read": ("read",), "file.write": ("change",)}
+_ALL_USES = get_args(Use)  # what a fault at any other file site could affect
 
 
 def _may_replay(plan: Plan) -> bool:
@@ -93,31 +96,30 @@ def _may_strike(fault: FaultPlan, tape: Tape, late_ns: int, rename: Renamer) -> 
     """Whether the fault may hit the taped tree's files or commands, which a replay would hide.
 
     The replay would begin `late_ns` later than the tape did. A fault that is triggered by a file operation
-    always may, and so may one that hides new files, if the tree lists a folder. Otherwise, a fault with a
-    fixed time window cannot hit a tree that runs wholly outside it, and one at the scheduler's controller
-    hits any tree in its window that runs a scheduler command. Failing those, the fault may hit if it is at a
-    file site and its `paths` match a file that the tree used, under the name that the replay would give it.
+    always may, and so may one that hides new files, if the tree lists a folder. One at the scheduler's
+    controller may if the tree runs a scheduler command in the fault's window. One at a file site may if its
+    `paths` match a file that the tree uses in that window, under the name that the replay would give it.
     """
     if any(site.startswith("file.") for site in fault.trigger_sites):
         return True
     if "file.appear" in fault.sites and any(_is_listing(step) for step in tape.steps):
         return True
-    if window := fixed_window(fault):
-        if window[1] < tape.start.time_ns + late_ns or tape.steps[-1].time_ns + late_ns < window[0]:
-            return False
-        if CONTROLLER in fault.sites and any(isinstance(step.action, Call) for step in tape.steps):
-            return True
-    return any(is_named(rename(name), fault.values["paths"]) for name in _names_at(fault.sites, tape))
+    window = fixed_window(fault)
+    start_ns, end_ns = (time_ns - late_ns for time_ns in window or (-NEVER, NEVER))
+    calls_ns = (step.time_ns for step in tape.steps if isinstance(step.action, Call))
+    if window and CONTROLLER in fault.sites and any(start_ns <= ns <= end_ns for ns in calls_ns):
+        return True
+    struck = {
+        use for site in fault.sites if site.startswith("file.") for use in _USES_AT.get(site, _ALL_USES)
+    }
+    return any(
+        use in struck
+        and start_ns <= last_ns
+        and first_ns <= end_ns
+        and is_named(rename(name), fault.values["paths"])
+        for (name, use), (first_ns, last_ns) in tape.uses.items()
+    )
 
 
 def _is_listing(step: Step) -> bool:
     return isinstance(step.action, Look) and step.action.kind == StepKind.LISTING
-
-
-def _names_at(sites: tuple[str, ...], tape: Tape) -> Iterator[str]:
-    """The names of the taped tree's files that a fault at these sites could affect."""
-    for site in sites:
-        if site.startswith("file."):
-            yield from tape.names_written if site != "file.read" else ()
-            yield from tape.names_read if site != "file.write" else ()
-            yield from tape.names_seen if site not in ("file.read", "file.write") else ()

@@ -383,7 +383,7 @@ static void begin_skipping_if_saved(Thread *t, Startup *startup) {
     Survey survey;
     if (survey_take(t, &t->regs, footprint_note_mapping, &survey) &&
         found->header.identity == hash_identity(p, hash_holdings(p), &survey) &&
-        footprint_holds(startup->uses, p->tree->node))
+        footprint_holds(startup->uses, p->tree->node, virtual_now, found->header.ended))
         startup->stage = SKIPPING;
     survey_free(&survey);
 }
@@ -416,7 +416,7 @@ bool startup_skips_ahead(Thread *t) {
      * then repeats the run without skipping. */
     startup_counts.diverged += startup->header.ended != virtual_now || signals_pending(t) ||
                                startup->clock_shift != p->tree->node->clock_shift ||
-                               !footprint_holds(startup->uses, p->tree->node);
+                               !footprint_holds(startup->uses, p->tree->node, virtual_now, virtual_now);
     call_begin(t);
     bool is_restored = image_restore(t, startup->image.data);
     if (t->state == DEAD) return true;

@@ -72,19 +72,20 @@ static const char *peek_use(Slice uses, Use *use) {
 }
 
 /* Whether the client would be asked about the call that made this use, and might inject a fault there. */
-static bool may_be_hit(const Use *use) {
+static bool may_be_hit(const Use *use, Time from, Time until) {
     bool reads = use->kind == STEP_EFFECT || use->kind == STEP_CONTENTS;
-    return use->is_watched && (watch_asks(FILE_OPEN) || watch_asks(FILE_STAT) || (reads && watch_asks(FILE_READ)));
+    return use->is_watched && (watch_asks_during(FILE_OPEN, from, until) || watch_asks_during(FILE_STAT, from, until) ||
+                               (reads && watch_asks_during(FILE_READ, from, until)));
 }
 
-/* Whether the start-up may be skipped on this node: every lookup would get the same answer now, and no file fault could
- * apply to one. It is also false once the run has changed the system files that shortcut.c opens without a stop, since
- * the footprint has no record of those opens. */
-bool footprint_holds(Slice uses, const Node *node) {
+/* Whether the start-up may be skipped on this node, over that span of time: every lookup would get the same answer now,
+ * and no file fault could apply to one. It is also false once the run has changed the system files that shortcut.c
+ * opens without a stop, since the footprint has no record of those opens. */
+bool footprint_holds(Slice uses, const Node *node, Time from, Time until) {
     Use use;
     for (; uses.size; slice_take(&uses, sizeof use + use.path_size)) {
         const char *path = peek_use(uses, &use);
-        if (may_be_hit(&use)) return false;
+        if (may_be_hit(&use, from, until)) return false;
         if (use.kind != STEP_EFFECT && replay_look(use.kind, path, node).exact != use.answer) return false;
     }
     return !shortcut_is_closed();

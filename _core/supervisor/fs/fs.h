@@ -101,11 +101,16 @@ typedef struct {
 } Footprint;
 void footprint_follow(Footprint *footprint, int64_t call);
 bool footprint_note_mapping(const char *real_path);
-bool footprint_holds(Slice uses, const Node *node);
+bool footprint_holds(Slice uses, const Node *node, Time from, Time until);
 void footprint_repeat_reads(Slice *uses, Tree *tree, int64_t call);
 
 /* watch.c */
-void watch_configure(const char *folder, int asked, bool log);
+typedef struct {
+    int asked_ops;              /* a bit for each FileOp that the client wants to be asked about, */
+    Time asks_from, asks_until; /* and when */
+    bool logs;                  /* every read is stopped and recorded, even if nothing is asked about it */
+} WatchSettings;
+void watch_configure(const char *folder, WatchSettings settings);
 bool watching(void);
 void watch_answer(int64_t id, Answer answer);
 

@@ -237,6 +237,7 @@ void footprint_spoil(void);
 void watch_note_link(const Entry *link, File *target);
 bool watch_name(const Entry *entry, char name[PATH_MAX]);
 bool watch_asks(FileOp op);
+bool watch_asks_during(FileOp op, Time from, Time until);
 bool watch_permits(Thread *t, FileOp op, const Entry *entry, int64_t offset, int64_t size, HandlerResult *result);
 
 /* unsynced.c */

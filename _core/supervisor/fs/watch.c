@@ -6,8 +6,7 @@
 #include "fs/layer.h"
 
 static File *watched_folder;
-static int asked_ops; /* a bit for each FileOp */
-static bool logs;
+static WatchSettings settings;
 
 /* A thread that waits for an answer. */
 typedef struct {
@@ -17,20 +16,22 @@ typedef struct {
 } Question;
 static ARRAY(Question) questions;
 
-/* `asked` has a bit for each FileOp that the client wants to be asked about. With `log`, every read is stopped and
- * recorded, although nothing is asked about it. */
-void watch_configure(const char *path, int asked, bool log) {
+void watch_configure(const char *path, WatchSettings given) {
     Found found;
     if (walk_to_file(path, &found)) fatal("cannot find the folder %s", path);
     watched_folder = found.file;
     watched_folder->watched_as = "";
-    asked_ops = asked;
-    logs = log;
+    settings = given;
 }
 
-bool watching(void) { return asked_ops || logs; }
+bool watching(void) { return settings.asked_ops || settings.logs; }
 
-bool watch_asks(FileOp op) { return asked_ops & 1 << op; }
+/* Whether the client is asked about such operations at any time from `from` to `until`. */
+bool watch_asks_during(FileOp op, Time from, Time until) {
+    return settings.asked_ops & 1 << op && from <= settings.asks_until && settings.asks_from <= until;
+}
+
+bool watch_asks(FileOp op) { return watch_asks_during(op, virtual_now, virtual_now); }
 
 /* Whether the folder holds a file of this name that the run has not made or changed. */
 static bool has_original(File *folder, const char *name) {
@@ -75,9 +76,8 @@ bool watch_permits(Thread *t, FileOp op, const Entry *entry, int64_t offset, int
     static int64_t count;
     char name[PATH_MAX];
     Answer *answer = &t->call.answers[op];
-    if (!watch_asks(op)) return true;
     if (answer->kind == ANSWER_UNASKED) {
-        if (!watch_name(entry, name) || !*name) return true;
+        if (!watch_asks(op) || !watch_name(entry, name) || !*name) return true;
         *answer = (Answer){ANSWER_ASKED, ++count};
         APPEND(questions, (Question){count, t->tid, op});
         Bytes *event = event_add(EVENT_FILE);

@@ -26,8 +26,10 @@ static void configure(void) {
     layer.visible = sees_all ? NULL : visible;
     layer.date_shift = take_number();
     layer.latest_date = take_number();
-    int asked = (int)take_number();
-    bool log = take_number();
+    WatchSettings watch = {.asked_ops = (int)take_number()};
+    watch.asks_from = take_number();
+    watch.asks_until = take_number();
+    watch.logs = take_number();
     tapes_configure(take_number());
     int startups = (int)take_number();
     bool may_lose_power = take_number();
@@ -51,7 +53,7 @@ static void configure(void) {
     commands_configure(stub, commands, refused, layer_path_of_link);
     layer_configure(&layer);
     network_configure(&network);
-    watch_configure(layer.folder, asked, log);
+    watch_configure(layer.folder, watch);
     startups_configure(startups);
     filter_build();
     cpu_start();

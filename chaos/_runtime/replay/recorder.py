@@ -134,16 +134,16 @@ class Recorder(sv.Supervisor):
             numbers = first, second, flags = reply.number(), reply.number(), reply.number()
             path, name, source, data = reply.text(), reply.text(), reply.text(), reply.data()
             action: tp.Look | tp.Deed = tp.Deed(kind, numbers, path, source, data)
+            use: tp.Use = "read" if (kind, first) == (tp.StepKind.EFFECT, tp.Effect.READ) else "change"
             if kind <= tp.StepKind.LISTING:  # the kinds up to LISTING are lookups
                 # A lookup of the scheduler's copy of the job script is incidental, since the script is
                 # already compared as part of the tree's `Start`, where ids and times may differ.
                 is_incidental = bool(flags & 1 << tp.LookFlag.INCIDENTAL) or path.startswith(str(SPOOL))
                 is_early = bool(flags & 1 << tp.LookFlag.AS_AT_START)
-                action, names = tp.Look(kind, path, first, second, is_incidental, is_early), tape.names_seen
-            else:
-                is_read = kind == tp.StepKind.EFFECT and first == tp.Effect.READ
-                names = tape.names_read if is_read else tape.names_written
-            names.update([name] if name and kind != tp.StepKind.NEEDED_FOLDER else [])
+                action, use = tp.Look(kind, path, first, second, is_incidental, is_early), "look"
+            if name and kind != tp.StepKind.NEEDED_FOLDER:
+                first_ns, last_ns = tape.uses.get((name, use), (time_ns, time_ns))
+                tape.uses[name, use] = min(first_ns, time_ns), max(last_ns, time_ns)
             tape.steps.append(tp.Step(position, time_ns, action))
             self._tapes.size += _BYTES_A_STEP + len(data)
         return True

@@ -10,7 +10,7 @@ import tempfile
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct, field
 
@@ -20,6 +20,7 @@ from chaos._runtime.supervisor.wire import Field, Reply, numbers
 from chaos._schedulers.processes import Limits
 
 Request, StepKind, LookFlag, Effect = map(numbers, ("TapeRequest", "StepKind", "LookFlag", "FileEffect"))
+Use = Literal["look", "read", "change"]
 _TAPE = numbers("RequestKind").TAPE
 _STREAMS = ("stdin", "stdout", "stderr")
 # "Accidents" are values that differ between two starts of the same job without changing its work: the values
@@ -129,14 +130,13 @@ def start_of(
 
 
 class Tape(Struct, eq=False):
-    """The recording of one process tree. Its sets of names hold paths within the run's folder."""
+    """The recording of one process tree."""
 
     start: Start
     steps: list[Step] = field(default_factory=list)
     logs: set[str] = field(default_factory=set)  # the paths of its standard output and error
-    names_seen: set[str] = field(default_factory=set)  # looked up
-    names_read: set[str] = field(default_factory=set)
-    names_written: set[str] = field(default_factory=set)
+    # By a path within the run's folder and a way of using it: the times of the first and the last such use.
+    uses: dict[tuple[str, Use], tuple[int, int]] = field(default_factory=dict)
     is_spoilt: bool = False  # the tree did something that a replay cannot reproduce
 
 

@@ -109,6 +109,7 @@ class Files(msgspec.Struct, frozen=True):
     visible: Sequence[str] | None = None  # the relative paths in the folder that the run sees; None: all
     keeps_dates: bool = False  # real files show their true dates, which suits a clock that starts now
     ask: frozenset[FileOp] = frozenset()  # these become `FileOperation` events, which need an answer
+    ask_during: tuple[int, int] = (0, NEVER)  # but only from the first of these times to the second
     log: bool = False  # stop at every read in the folder, so that `Layer.record` has its size
     tapes: bool = False  # what trees do may be recorded, for `chaos/_runtime/replay/` to play back
     # The descriptor of a file of process snapshots, with which programs skip start-up work such as imports,
@@ -128,7 +129,7 @@ class Files(msgspec.Struct, frozen=True):
             sorted({os.path.realpath(path) for path in self.writable}),
             *(self.visible is None, self.visible or []),
             *(0 if self.keeps_dates else max(_LAST_REAL_DATE_NS - latest_ns, 0), latest_ns),
-            *(sum(1 << FILE_OPS.index(op) for op in self.ask), self.log, self.tapes),
+            *(sum(1 << FILE_OPS.index(op) for op in self.ask), *self.ask_during, self.log, self.tapes),
             *(self.startups, self.keeps_unsynced),
             list(self.always_synced),
         ]

@@ -7,11 +7,11 @@ import filecmp
 import posixpath
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from chaos._engine.fault_templates import BETWEEN_EFFECTS, InjectionPoint, JobPlace, masked
+from chaos._engine.fault_templates import BETWEEN_EFFECTS, ONCE_NS, InjectionPoint, JobPlace, masked
 from chaos._runtime.file_faults import is_named
 from chaos._runtime.supervisor.layer import Effect, FileEvent
 from chaos._runtime.world import World
@@ -124,7 +124,11 @@ class Points:
             yield InjectionPoint(start_ns, "job", nth=nth, where=" before its script starts", group=group)
 
     def _of_files(self) -> Iterator[InjectionPoint]:
-        """Each use of a file in the run's folder. Repeats by one tree at one instant count as one."""
+        """Each use of a file in the run's folder. Repeats by one tree at one instant count as one.
+
+        A fault at a use lasts for ONCE_NS. So a job's use is left out if another job's like use follows
+        within that time: the fault would strike both.
+        """
         uses: dict[tuple[int, str, str, str], int] = {}  # the index of the first such use in the record
         # For each time and tree: the index of its first read of each file.
         reads: dict[tuple[int, str], dict[int, int]] = defaultdict(dict)
@@ -134,10 +138,22 @@ class Points:
                 uses.setdefault((event.now, event.tree, site, event.name), place)
             if event.op == "read":
                 reads[event.now, event.tree].setdefault(event.file, place)
+        alike: dict[tuple[str, str], list[tuple[int, Job]]] = defaultdict(list)  # jobs' uses, in order
+        for (now, _, site, name), place in uses.items():
+            if job := self._doer(self._events[place]).job:
+                alike[site, name].append((now, job))
+        followed = {
+            (now, job, *use)
+            for use, own in alike.items()
+            for (now, job), (then, other) in pairwise(own)
+            if other != job and 0 < then - now <= ONCE_NS
+        }
         for (now, tree, site, name), place in uses.items():
             event = self._events[place]
             sources = (file for file, read_at in reads[now, tree].items() if read_at < place)
             doer = self._doer(event)
+            if (now, doer.job, site, name) in followed:
+                continue
             service = self._services.get(doer.node, "")
             # In a run with services, skip the `once` files: they only log side effects for the judge, and are
             # no part of the system under test.

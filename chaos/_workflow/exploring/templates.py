@@ -30,6 +30,8 @@ FAULT_TEMPLATES = {
             points_at=("command.sbatch",),
             holding={"after_effect": True},
             priority=Priority.EARLY,
+            is_seldom_survived=True,
+            first_at=1,  # all the jobs before it are replayed exactly
         ),
         _RESUMED._replace(
             description="it is killed{where}, and resumed",

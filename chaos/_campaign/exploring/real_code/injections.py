@@ -14,6 +14,7 @@ from typing import NamedTuple, TypeVar
 
 from chaos._engine.fault_templates import (
     BETWEEN_EFFECTS,
+    ONCE_NS,
     Aim,
     FaultTemplate,
     InjectionPoint,
@@ -113,7 +114,7 @@ class Injection(NamedTuple):
             holding or {}
         )
         return [
-            hold | self._select_operation(held_ns // 4 if at.site == BETWEEN_EFFECTS else SECOND_NS)
+            hold | self._select_operation(held_ns // 4 if at.site == BETWEEN_EFFECTS else ONCE_NS)
         ], held_ns // 2
 
     def _holds_on_link(self) -> tuple[list[Table], int]:
@@ -140,7 +141,7 @@ class Injection(NamedTuple):
     def _select_file(self) -> Table:
         return {} if self.at.path is None else {"paths": [glob.escape(self.at.path)]}
 
-    def _select_operation(self, within_ns: int = SECOND_NS) -> Table:
+    def _select_operation(self, within_ns: int = ONCE_NS) -> Table:
         """Fault keys that select the point's operation: by its visit number, or else by a time window."""
         at = self.at
         return self._select_file() | (
@@ -226,7 +227,8 @@ def order_within(family: list[Injection], seed: int) -> list[Injection]:
         return family[:1]
     places = list(range(len(family)))
     random.Random(f"{seed} {family[0].description}").shuffle(places)
-    first = [] if seed else [int(len(family) * family[0].template.first_at), 0, len(family) - 1]
+    last = len(family) - 1
+    first = [] if seed else [min(int(len(family) * family[0].template.first_at), last), 0, last]
     groups: dict[str, list[Injection]] = {}
     for one in sorted(  # shallow paths first, since deep ones are usually a tool's internal files
         (family[place] for place in dict.fromkeys([*first, *places])),
@@ -252,10 +254,13 @@ def first_round(families: Sequence[Sequence[Injection]]) -> list[Injection]:
     """Orders a search's first runs: by priority, and within a priority by taking the sites in turn.
 
     Among otherwise equal injections, outages come first, since clusters have them most often, and kills last,
-    since not all code can resume. Each family gets one run before any family gets a second.
+    since not all code can resume. Each family gets one run before any family gets a second. An outage that
+    nearly repeats another comes last.
     """
+    firsts = [family[0] for family in families if family]
+    repeats = [one for one in firsts if any(_nearly_repeats(one, other) for other in firsts)]
     injections = sorted(
-        (family[0] for family in families if family),
+        (one for one in firsts if one not in repeats),
         key=lambda one: (one.template.aim is not Aim.OUTAGE, one.template.aim is Aim.KILL),
     )
     ordered = []
@@ -265,7 +270,22 @@ def first_round(families: Sequence[Sequence[Injection]]) -> list[Injection]:
             if injection.template.priority is priority:
                 by_site.setdefault(injection.site, []).append(injection)
         ordered += round_robin(list(by_site.values()))
-    return ordered + round_robin([family[1:] for family in families])
+    return ordered + round_robin([family[1:] for family in families]) + repeats
+
+
+def _nearly_repeats(one: Injection, other: Injection) -> bool:
+    """Whether both are one outage of a daemon, and the other begins a moment sooner, at another command.
+
+    Code that passes over the first command's failure then meets this one's too. A failed submission is seldom
+    passed over.
+    """
+    return (
+        one.template == other.template
+        and one.template.aim is Aim.OUTAGE
+        and other.at.site.startswith("command.")
+        and other.at.site not in (one.at.site, "command.sbatch")
+        and 0 < one.at.time_ns - other.at.time_ns < SECOND_NS
+    )
 
 
 def _target_rank(injection: Injection) -> int:

@@ -27,7 +27,7 @@ from chaos._campaign.exploring.real_code.failures import Failure, FailureGroup, 
 from chaos._campaign.exploring.real_code.injections import Injection, Injections, describe
 from chaos._campaign.exploring.real_code.limits import Limits
 from chaos._campaign.exploring.real_code.probe import Probe, RealCase, probe
-from chaos._campaign.exploring.real_code.simplify import Candidate, GroupShrinker, is_cheap
+from chaos._campaign.exploring.real_code.simplify import LENGTHS_S, Candidate, GroupShrinker, is_cheap
 from chaos._campaign.search_results import Finding
 from chaos._checks.base import some
 from chaos._core.kernel.clock import Ending
@@ -123,7 +123,10 @@ class RealCodeSearch(Search[RealCase, Probe]):
         # `batch` is at first the agenda's first round, and later any runs that a deadline kept from starting.
         # When it is empty, the next runs come from `later`. `left` is the remaining budget of runs.
         while self._has_time() and (batch := (batch or list(itertools.islice(later, _AT_ONCE)))[:left]):
-            cases = [replace(self._case(injections), may_approximate=True) for injections in batch]
+            cases = [
+                replace(self._case(one), may_approximate=not one[0].template.is_seldom_survived)
+                for one in batch
+            ]
             answers = self._ask(probe, Probe, cases, self._limits.real_s(in_full=False), is_searching=True)
             for injections, case, answer in zip(batch, cases, answers, strict=True):
                 left -= answer is not NOT_RUN
@@ -158,13 +161,15 @@ class RealCodeSearch(Search[RealCase, Probe]):
             and any(known.explains(suspected.cause) for known in self._unconfirmed_causes)
         ):
             return None
+        if suspected and self._is_confirmed_by_like_fault(suspected, is_cut_short):
+            return again
         if is_cut_short:
             again = self._in_full(Candidate(injections, True), (case, tried))
             if suspected and not (again and again[1].run.verdict != "inconclusive"):
                 self._unconfirmed_causes.append(suspected.cause)
             if again and again[1].run.verdict == "pass":
                 self.report.notes.append(f"it is very slow to recover when {injections[-1].description}")
-        elif tried.is_approximate and suspected and not self._is_confirmed_later(suspected):
+        elif tried.is_approximate and suspected:
             again = self._to_its_end(Candidate(injections, True))
         if again is None or again[1].is_too_costly:
             self._too_slow.append(injections)
@@ -174,23 +179,27 @@ class RealCodeSearch(Search[RealCase, Probe]):
             return again
         return None
 
-    def _is_confirmed_later(self, suspected: Failure) -> bool:
-        """Tries to confirm a failure by an exact run with the same fault at its latest injection point.
+    def _is_confirmed_by_like_fault(self, suspected: Failure, is_cut_short: bool) -> bool:
+        """Tries to confirm a failure by a like fault, which makes the search cheaper than the same one would.
 
-        All jobs before a fault are replayed exactly, so a late fault is far cheaper to confirm. If that run
-        fails with the same cause, and at least as severely, it is added to the groups and True is returned.
+        A run that was cut short is made in full with the shortest outage, which shrinking would try anyway.
+        An approximate one is made exactly with the fault at its latest injection point, since all jobs before
+        a fault are replayed exactly. If that run fails with the same cause, and at least as severely, it is
+        added to the groups and True is returned.
         """
-        first, *others = suspected.injections
-        if others or not self._agenda or (latest := self._agenda.latest_like(first)) == first:
+        (first, *others), short = suspected.injections, suspected.probe
+        if others or not self._agenda:
             return False
-        tried = self._run_candidate(Candidate((latest,), True))
-        if (
-            not tried
-            or tried[1].run.verdict == "inconclusive"
-            or self._limits.has_cut_short((latest,), tried[1])
-        ):
+        if is_cut_short and self._budget.shrink_runs and self._limits.can_go_much_further(short):
+            like = first._replace(length_s=min(first.length_s, LENGTHS_S[0]))
+        else:
+            like = self._agenda.latest_like(first) if short.is_approximate and not is_cut_short else first
+        tried = like != first and self._run_candidate(Candidate((like,), True), in_full=is_cut_short)
+        if not tried or tried[1].run.verdict == "inconclusive":
             return False
-        failure = self._failure_of((latest,), *tried)
+        if not is_cut_short and self._limits.has_cut_short((like,), tried[1]):
+            return False
+        failure = self._failure_of((like,), *tried)
         if not (failure and failure.cause.explains(suspected.cause) and failure.order <= suspected.order):
             return False
         add_to_groups(self._groups, failure, [])

@@ -7,7 +7,7 @@ from chaos._campaign.exploring.common.shrink import shrink
 from chaos._campaign.exploring.real_code.failures import Failure, FailureGroup, add_to_groups
 from chaos._campaign.exploring.real_code.injections import Injections
 
-_LENGTHS_S = (1, 5, 10, 20, 30, 60, 120, 180, 300, 600, 1200, 1800)  # the lengths to shorten an outage to
+LENGTHS_S = (1, 5, 10, 20, 30, 60, 120, 180, 300, 600, 1200, 1800)  # the lengths to shorten an outage to
 # A run with at most this many system calls (about 0.5 s) is cheap enough to bisect an outage's length.
 _CHEAP_CALLS = 12_000
 
@@ -71,7 +71,7 @@ class GroupShrinker:
         If runs are costly, only the shortest is tried.
         """
         *earlier, last = candidate.injections
-        choices = _LENGTHS_S if self._is_cheap else _LENGTHS_S[:1]
+        choices = LENGTHS_S if self._is_cheap else LENGTHS_S[:1]
         while lengths := [length for length in choices if self._too_short_s < length < last.length_s]:
             length_s = lengths[len(lengths) // 2 if self._too_short_s else 0]
             yield (tried := candidate._replace(injections=(*earlier, last._replace(length_s=length_s))))
