@@ -2,6 +2,7 @@
 
 import errno
 import os
+import shlex
 
 import pytest
 from supervised import EPOCH, HOUR, SECOND, bash, events, finish, python, start, supervisor
@@ -202,7 +203,7 @@ for path in sorted(glob.glob("/usr/lib/locale/*/LC_*")) + ["/etc/passwd", "/usr"
 
 LISTER = """
 import os
-for _ in range(100): os.listdir("folder")
+for _ in range(100): os.stat("folder"), os.listdir("folder")
 folder = os.open("folder", os.O_RDONLY)
 print(os.fstat(folder) == os.stat("folder"), os.fstat(folder).st_mtime_ns == os.stat("folder").st_mtime_ns)
 folder = os.open("folder", os.O_RDONLY)
@@ -218,3 +219,36 @@ def test_a_program_that_lists_many_folders_sees_them_as_they_are(tmp_path):
     (tmp_path / "folder").mkdir()
     run = finish(tmp_path, python(LISTER), files=Files(tmp_path, writable=[tmp_path / "main.out"]))
     assert run.output.split() == ["True", "True", str(EPOCH // SECOND), "new", "new", "3001"]
+
+
+# It makes enough stats to be given the cache of fs/cache.c, and the gates for a file that it has just opened.
+WITH_GATES = "import os, time\nfor _ in range(100): os.stat('/usr')\nhere = os.getcwd()\n"
+
+
+def test_a_program_that_waits_for_a_file_sees_it_as_soon_as_another_has_made_it(tmp_path):
+    waits = f"{WITH_GATES}while not os.path.exists(here + '/made'): time.sleep(1)\nprint(time.time())"
+    (tmp_path / "waits.py").write_text(waits)
+    line = f"{shlex.join(python('import waits'))} & sleep 99.5; touch made; wait"
+    run = finish(tmp_path, bash(line), files=Files(tmp_path, writable=[tmp_path / "main.out"]))
+    assert round(float(run.output)) == EPOCH // SECOND + 100
+
+
+def test_a_busy_wait_for_a_cached_name_lets_time_pass(tmp_path):
+    code = f"{WITH_GATES}for _ in range(20_000): os.path.exists('/usr/absent')\nprint(time.time_ns())"
+    cached = finish(tmp_path, python(code), files=Files(tmp_path, writable=[tmp_path / "main.out"]))
+    stopped = finish(tmp_path, python(code))  # a writable path is not cached
+    assert int(cached.output) == int(stopped.output) > EPOCH + SECOND
+
+
+def test_the_gates_answer_for_nothing_but_what_they_were_told_of(tmp_path):
+    (tmp_path / "data").write_text("contents")
+    code = f"""{WITH_GATES}
+print(os.path.exists(""), os.path.exists("/usr/"), os.path.exists("/usr/."), os.path.exists("usr"))
+print(open("data").read(), os.fstat(os.open("data", os.O_RDONLY)) == os.stat("data"))
+reading, writing = os.pipe()
+if not os.fork(): time.sleep(60), os.write(writing, b"piped"), os._exit(0)
+os.dup2(reading, fd := os.open("data", os.O_RDONLY))
+print(os.read(fd, 99).decode())
+"""
+    run = finish(tmp_path, python(code), files=Files(tmp_path, writable=[tmp_path / "main.out"]))
+    assert run.output.split() == ["False", "True", "True", "False", "contents", "True", "piped"]

@@ -109,18 +109,33 @@ bool cycle_gate_build(char gate[CYCLE_GATE_ROOM], Address place, Address read, A
 /* gate.c: the machine code of the gates, which processes/gates.c explains. The data follows the code. */
 typedef enum {
     OPEN_GATE,   /* openat, to read a file in one of some folders. The data is their paths, and then an empty one */
-    STATUS_GATE, /* fstat. The data is a `KnownStatus` */
-    READ_GATE,   /* read, of a file in memory that has all of VIEW_SEALS. It has no data */
+    STATUS_GATE, /* fstat of the expected file, or stat of a cached path. The data points to the `SharedMemory` */
+    READ_GATE,   /* read, of the expected file, or of one in memory that has all of VIEW_SEALS. The data is the same */
     LIST_GATE,   /* getdents64, of a folder whose offset is END_OF_LISTING. It has no data */
     CHILD_GATE,  /* wait4. It has no data */
     POLL_GATE,   /* poll or epoll_wait with a timeout of 0. The data points to the count of calls that may pass */
     GATE_KINDS
 } GateKind;
-/* The gate answers for the files on `device` whose real date is `real`, and shows `shown` as their dates. */
-typedef struct { uint64_t device; struct timespec real, shown; } KnownStatus;
+/* The file that a program has just opened: see fs/shortcut.c. It is all zeroes if there is none. */
+typedef struct {
+    uint64_t device;
+    struct timespec real, shown[3]; /* fstat of any file on the device with the real date shows these as its dates */
+    uint64_t inode;                 /* reads of this one pass, unless it is 0 */
+    uint64_t old_header, new_header; /* if a read gives the first at offset 4, the second replaces it: see fs/bytecode.c */
+} ExpectedFile;
+/* The cache of fs/cache.c. The gate for stat counts `hits_left` down, after logging each hit's key at that index. */
+enum { CACHE_SLOTS = 8192, MOST_HITS = 19 };
+typedef struct { uint64_t key; int64_t result; struct stat status; } CachedStatus;
+typedef struct {
+    ExpectedFile expected;
+    int64_t hits_left;
+    uint64_t hits[MOST_HITS + 1];
+    CachedStatus cache[CACHE_SLOTS]; /* a key's remainder is its index */
+} SharedMemory;
+uint64_t cache_key(const char *path, int flags); /* as the gate computes it */
 /* An arbitrary number that is no descriptor. A gate passes it in place of AT_FDCWD, and the filter lets that pass. */
 #define SHORTCUT_FOLDER (-0x5c07c07)
-enum { SHORT_INSTRUCTION_SIZE = 2, GATE_ROOM = 256, CHANGING_FLAGS = O_ACCMODE | O_CREAT | O_TRUNC };
+enum { SHORT_INSTRUCTION_SIZE = 2, GATE_ROOM = 512, CHANGING_FLAGS = O_ACCMODE | O_CREAT | O_TRUNC };
 extern const bool has_gates;
 #define END_OF_LISTING 0x7ffffff0
 #define VIEW_SEALS 15 /* F_SEAL_SEAL, _SHRINK, _GROW and _WRITE: the file can never change */

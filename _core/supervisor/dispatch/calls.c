@@ -160,18 +160,29 @@ static HandlerResult on_mount(Thread *t) {
     return call_return(t, -EPERM);
 }
 
+static HandlerResult run(Thread *t, Handler *handler) {
+    spoilers_check(t, handler);
+    return t->process->startup ? startup_dispatch(t, handler) : handler(t);
+}
+
+/* For a thread that has stopped at a call: accounts for the next stat that fs/cache.c had answered before that, and
+ * leaves it in `t->call`. Returns false if there is none. */
+bool calls_take_hit(Thread *t) {
+    if (!cache_has_hit()) return false;
+    t->call = (Call){.number = SYS_newfstatat, .disk_only = true};
+    run(t, on_cache_hit);
+    return true;
+}
+
 HandlerResult calls_dispatch(Thread *t) {
     unsigned long number = t->call.number;
-    shortcut_forget_folder(t->process);
+    shortcut_forget_file();
     if (!startup_is_skipped(t->process)) reopen_copied_files(t);
     /* A call with no handler stops only if the program has a seccomp filter of its own that asks for a tracer. */
     Handler *handler = number < COUNT(table) && table[number].handler ? table[number].handler : on_absent;
     /* Speed: the commonest calls have nothing to do with sockets, and a thread closes none while it waits. */
     if (handler != on_path && handler != on_list_folder && !t->call.waited) sockets_notice_closes();
-    spoilers_check(t, handler);
-    if (!t->process->startup) return handler(t);
-    call_read_all_registers(t);
-    return startup_dispatch(t, handler);
+    return run(t, handler);
 }
 
 /* When the filter must stop this call, or NULL for never. */

@@ -25,6 +25,7 @@ Handler on_interface;
 /* calls.c */
 const Condition *calls_condition(size_t number);
 const char *calls_name(long number);
+bool calls_take_hit(Thread *t);
 HandlerResult calls_dispatch(Thread *t);
 
 /* transfers.c */

@@ -33,7 +33,7 @@ static const int64_t LARGEST_FILE = (int64_t)4 << 30;
 /* clang-format off */
 #define CARRIED(X) \
     X(p->draws) X(p->cpu_clock) X(p->cycles) X(p->clock_told) \
-    X(p->system_opens) X(p->known_status) \
+    X(p->system_opens) X(p->stats) X(p->shares_memory) \
     X(t->idle_polls) X(t->spun) X(t->cycle_readings) X(t->last_path) X(t->same_path)
 /* clang-format on */
 #define ONE(field) +1
@@ -249,6 +249,7 @@ static void begin_recording_if_due(Thread *t, Startup *startup) {
     if (startup->calls_to_begin) startup->calls_to_begin = CALLS_BEFORE_BEGINNING + pages / PAGES_A_CALL;
     if (startup->inward_calls < startup->calls_to_begin) return;
     startup->footprint = allocate(sizeof(Footprint));
+    call_read_all_registers(t);
     if (!has_room_for(pages) || !survey_with_footprint(t, &t->regs, &startup->survey)) return finish(startup);
     startup->stage = RECORDING;
     startup->holdings = hash_holdings(p);
@@ -316,16 +317,17 @@ static bool is_inward(Thread *t, Handler *handler) {
     if (handler == on_read) return !reads_stream(t);
     if (handler == on_path) return path_call_only_reads(t);
     if (handler == on_futex) return args[1] == FUTEX_WAKE_PRIVATE;
-    return handler == on_list_folder || handler == on_getcwd || handler == on_mmap || handler == on_clock_gettime ||
-           handler == on_gettimeofday || handler == on_time || handler == on_getrandom || handler == on_uname ||
-           handler == on_get_affinity;
+    return handler == on_cache_hit || handler == on_list_folder || handler == on_getcwd || handler == on_mmap ||
+           handler == on_clock_gettime || handler == on_gettimeofday || handler == on_time || handler == on_getrandom ||
+           handler == on_uname || handler == on_get_affinity;
 }
 
 /* Runs the handler and records the call. If the call is not inward, it saves and ends the start-up instead. */
 static HandlerResult record_call(Thread *t, Handler *handler) {
     Process *p = t->process;
     Startup *startup = p->startup;
-    if (startup->count == MOST_CALLS || !is_inward(t, handler)) {
+    if ((startup->count >= MOST_CALLS && handler != on_cache_hit) || !is_inward(t, handler)) {
+        call_read_all_registers(t);
         save(t, &t->regs);
         finish(startup);
         return handler(t);
@@ -381,6 +383,7 @@ static void begin_skipping_if_saved(Thread *t, Startup *startup) {
     startup->header = found->header;
     startup->clock_shift = p->tree->node->clock_shift;
     Survey survey;
+    call_read_all_registers(t);
     if (survey_take(t, &t->regs, footprint_note_mapping, &survey) &&
         found->header.identity == hash_identity(p, hash_holdings(p), &survey) &&
         footprint_holds(startup->uses, p->tree->node, virtual_now, found->header.ended))
@@ -418,12 +421,12 @@ bool startup_skips_ahead(Thread *t) {
                                startup->clock_shift != p->tree->node->clock_shift ||
                                !footprint_holds(startup->uses, p->tree->node, virtual_now, virtual_now);
     call_begin(t);
-    bool is_restored = image_restore(t, startup->image.data);
-    if (t->state == DEAD) return true;
-    if (!is_restored) startup_counts.diverged++, kill(p->pid, SIGKILL);
     const uint64_t *value = startup->header.carried.values;
 #define LOAD(field) field = *value++;
     CARRIED(LOAD)
+    bool is_restored = image_restore(t, startup->image.data);
+    if (t->state == DEAD) return true;
+    if (!is_restored) startup_counts.diverged++, kill(p->pid, SIGKILL);
     t->source = t->bytecode = NULL; /* the import that fs/bytecode.c was following is over */
     finish(startup);
     return false;

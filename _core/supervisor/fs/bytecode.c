@@ -26,8 +26,14 @@ void bytecode_note_open(Thread *t, File *file) {
     bool matches =
         source && !t->bytecode && ends_with(name, ".pyc") && !strncmp(name, source, strlen(source) - strlen("py"));
     t->bytecode = matches ? file : NULL;
-    if (matches) shortcut_expect_status(t->process, file);
-    else t->source = NULL;
+    if (!matches) t->source = NULL;
+}
+
+/* The eight bytes at FLAGS_AT in the .pyc that the thread has opened, if that is up to date: as they are, or as they
+ * are shown. They are its flags and its source's date. If the flags are not 0, it holds a hash and no date. */
+uint64_t bytecode_header(const Thread *t, bool is_shown) {
+    if (!t->bytecode) return 0;
+    return (uint64_t)(is_shown ? t->source->status.st_mtim : t->source->real_date).tv_sec << 32;
 }
 
 /* Makes the thread's read. Speed: if we share the descriptor's offset, we read for it, which saves a stop. */
@@ -42,19 +48,11 @@ static long read_for(Thread *t, const Borrowed *borrowed) {
 /* If this is the read of that .pyc, performs it and moves the date in its header. */
 void bytecode_read(Thread *t, File *file, const Borrowed *borrowed, HandlerResult *result) {
     if (t->bytecode != file || t->call.number != SYS_read) return;
-    const File *source = t->source;
+    uint64_t header, real = bytecode_header(t, false), shown = bytecode_header(t, true);
     t->source = t->bytecode = NULL;
-    shortcut_expect_status(t->process, NULL);
-    struct {
-        uint32_t flags, date;
-    } fields;
     Address at = t->call.args[1] + FLAGS_AT;
     long size = read_for(t, borrowed);
-    /* A .pyc whose flags are not 0 holds a hash of its source, and no date. */
-    if (size >= HEADER_SIZE && peek(t->process, at, &fields, sizeof fields) && !fields.flags &&
-        fields.date == (uint32_t)source->real_date.tv_sec) {
-        fields.date = (uint32_t)source->status.st_mtim.tv_sec;
-        poke(t->process, at, &fields, sizeof fields);
-    }
+    if (size >= HEADER_SIZE && peek(t->process, at, &header, sizeof header) && header == real)
+        poke(t->process, at, &shown, sizeof shown);
     *result = call_return(t, size);
 }

@@ -9,12 +9,7 @@ static File *file_of(const Borrowed *borrowed) {
     return S_ISREG(borrowed->stat.st_mode) && !descriptor_is_outside(borrowed) ? file_with(&borrowed->stat) : NULL;
 }
 
-static bool is_watched(const File *file) {
-    char name[PATH_MAX];
-    return file && watching() && watch_name(file->entry, name);
-}
-
-bool file_is_watched(const Borrowed *borrowed) { return is_watched(file_of(borrowed)); }
+bool file_is_watched(const Borrowed *borrowed) { return watch_follows(file_of(borrowed)); }
 
 /* Where a read or write begins. */
 static int64_t offset_of(Thread *t, const Borrowed *borrowed) {
@@ -36,13 +31,13 @@ HandlerResult file_read(Thread *t, const Borrowed *borrowed) {
     bool is_permitted = true;
     t->call.disk_only = true;
     if (file) {
-        int64_t offset = is_watched(file) ? offset_of(t, borrowed) : 0;
-        int64_t size = is_watched(file) ? available(borrowed, offset, transfer_size(t)) : 0;
+        int64_t offset = watch_follows(file) ? offset_of(t, borrowed) : 0;
+        int64_t size = watch_follows(file) ? available(borrowed, offset, transfer_size(t)) : 0;
         is_permitted = watch_permits(t, FILE_READ, file->entry, offset, size, &result);
         if (is_permitted) record(t->process->tree, EFFECT_READ, file, offset, size, NULL);
     }
     if (file && is_permitted) bytecode_read(t, file, borrowed, &result);
-    if (!file) shortcut_note_read(t);
+    shortcut_note_read(t, file);
     close(borrowed->fd);
     return result;
 }
@@ -122,8 +117,8 @@ HandlerResult file_copy(Thread *t, const Borrowed *from, const Borrowed *to) {
     int64_t target_offset = position(t, to, sends ? 0 : args.at[3]);
     if (source && !watch_permits(t, FILE_READ, source->entry, offset, size, &result)) return result;
     /* The files of /proc have contents but no size. On EINVAL the program falls back on read and write. */
-    if (is_watched(target) && !from->stat.st_size) return call_return(t, -EINVAL);
-    if (is_watched(target) && size) {
+    if (watch_follows(target) && !from->stat.st_size) return call_return(t, -EINVAL);
+    if (watch_follows(target) && size) {
         if (!watch_permits(t, FILE_WRITE, target->entry, target_offset, size, &result)) return result;
         *length = permitted(t, size);
     }

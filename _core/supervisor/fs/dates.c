@@ -55,6 +55,7 @@ static void stamp_on_disk(File *file) {
 }
 
 void dates_note_status_changed(File *file) {
+    cache_evict(file->cached);
     file->status.st_ctim = wall_clock();
     file->dated = file->home != KERNEL;
 }

@@ -56,8 +56,14 @@ bool file_is_watched(const Borrowed *file);
 void file_note_spliced(Thread *t, const Borrowed *file, long result);
 Handler on_resize, on_mmap, on_sync;
 
+/* cache.c */
+void cache_allow_hits(Thread *t);
+bool cache_has_hit(void);
+Handler on_cache_hit;
+
 /* shortcut.c, reopen.c and store.c */
-void shortcut_forget_folder(Process *p);
+void shortcut_forget_file(void);
+void shortcut_note_turn(const Thread *t);
 void reopen_copied_files(Thread *t);
 const char *store_folder(void);
 void store_check_room(void);

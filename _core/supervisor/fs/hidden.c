@@ -8,7 +8,9 @@ void hidden_show(Node *node, File *file) { APPEND(file->seen_by, node); }
 void hidden_set(Node *node, File *file, Time until) {
     file->seen_by.count = 0;
     file->hidden_until = until;
-    if (until > virtual_now) hidden_show(node, file);
+    if (until <= virtual_now) return;
+    hidden_show(node, file);
+    cache_turn_off();
 }
 
 bool hidden_from(const Node *node, const File *file) {

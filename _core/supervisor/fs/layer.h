@@ -28,6 +28,7 @@ typedef struct Entry {
     unsigned char listed_type;
     ino_t listed_inode;
     size_t place; /* its index in the folder's `entries` */
+    struct CacheSlot *cached; /* the answer that it names nothing, if cache.c has that */
     struct Entry *next; /* in its bucket of the hash table in tree.c */
     char name[];
 } Entry;
@@ -63,6 +64,7 @@ struct File {
     Time hidden_until;
     ARRAY(Node *) seen_by; /* the nodes that see it before `hidden_until` */
 
+    struct CacheSlot *cached; /* its status, if cache.c has that */
     uint64_t contents_hash; /* cached by replay.c, or 0 */
     struct Unsynced *unsynced; /* see unsynced.c */
     bool is_console;           /* a tree's standard output or error */
@@ -102,6 +104,7 @@ typedef struct {
     bool slash;      /* it ends in a slash */
     bool diverted;   /* the kernel would find another file by that path */
     bool renamed;    /* it passes a name that the run has made or changed */
+    bool is_volatile; /* it passes a name that can change unseen, or that means another file on each node */
     char link[64];   /* the link in /proc that led to the file, if one did */
     int links;       /* how many symbolic links the walk has followed */
 } Found;
@@ -189,7 +192,14 @@ File *creation_end(Tree *tree, const Found *found, const Creation *creation);
 PathHandler path_make_folder, path_make_node, path_make_symlink, path_unlink, path_remove_folder, path_rename,
     path_link;
 
+/* cache.c */
+void cache_add(Thread *t, const PathCall *call, int flags);
+void cache_evict(struct CacheSlot *slot);
+void cache_empty(void);
+void cache_turn_off(void);
+
 /* status.c */
+void status_note_shown(Thread *t, File *file, const char *path);
 PathHandler path_stat, path_statx, path_access, path_readlink, path_chdir, path_chmod, path_chown, path_touch,
     path_change_attribute;
 
@@ -203,6 +213,7 @@ bool entry_is_present(Entry *entry);
 /* bytecode.c */
 void bytecode_note_stat(Thread *t, File *file);
 void bytecode_note_open(Thread *t, File *file);
+uint64_t bytecode_header(const Thread *t, bool is_shown);
 void bytecode_read(Thread *t, File *file, const Borrowed *borrowed, HandlerResult *result);
 
 /* notify.c */
@@ -220,7 +231,6 @@ void record_input(InputKind kind, const char *real_path, const struct stat *foun
 /* tape.c and replay.c */
 void tape_note_name(Thread *t, Entry *entry);
 void tape_note_status(Thread *t, File *file, const char *path);
-bool tape_is_recorded(const Tree *tree);
 void tape_note_listing(Thread *t, File *folder);
 void tape_note_effect(Tree *tree, FileEffect effect, File *file, int64_t offset, int64_t size, const char *source);
 void tape_note_needed_folder(Thread *t, File *folder);
@@ -236,6 +246,7 @@ void footprint_spoil(void);
 /* watch.c */
 void watch_note_link(const Entry *link, File *target);
 bool watch_name(const Entry *entry, char name[PATH_MAX]);
+bool watch_follows(const File *file);
 bool watch_asks(FileOp op);
 bool watch_asks_during(FileOp op, Time from, Time until);
 bool watch_permits(Thread *t, FileOp op, const Entry *entry, int64_t offset, int64_t size, HandlerResult *result);
@@ -255,10 +266,10 @@ void hidden_show(Node *node, File *file);
 /* shortcut.c, views.c and fifo.c */
 void shortcut_note_open(Thread *t, const char *path, int flags);
 void shortcut_note_status(Thread *t, File *file);
-void shortcut_expect_status(Process *p, const File *file);
+void shortcut_note_stat(Thread *t);
+void shortcut_expect_file(Thread *t, File *file);
 void shortcut_note_listing(Thread *t);
-void shortcut_expect_folder(Process *p, const File *folder);
-void shortcut_note_read(Thread *t);
+void shortcut_note_read(Thread *t, const File *file);
 void shortcut_note_change(const char *path);
 bool shortcut_is_closed(void);
 void views_start(void);

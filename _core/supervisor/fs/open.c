@@ -95,6 +95,7 @@ static HandlerResult open_to_read(Thread *t, PathCall *call) {
     if (file->home == KERNEL) return path_pass(t, call);
     file->opened = true;
     bytecode_note_open(t, file);
+    shortcut_expect_file(t, file);
     record(t->process->tree, EFFECT_READ, file, 0, 0, NULL);
     /* With O_CREAT, the kernel would make the file anew if something outside had removed it meanwhile. */
     if (file->home == ORIGINAL && call->flags & O_CREAT && call->flags_arg)
@@ -120,7 +121,7 @@ HandlerResult path_open(Thread *t, PathCall *call) {
     if (flags & O_PATH) return path_pass(t, call);
     if (type == S_IFLNK) return call_return(t, -ELOOP);
     if (is_nameless) return mode == O_RDONLY ? call_return(t, -EINVAL) : create_nameless(t, call);
-    if (type == S_IFDIR) shortcut_expect_folder(t->process, file);
+    if (type == S_IFDIR) shortcut_expect_file(t, file);
     if (type == S_IFDIR) return writes || flags & O_CREAT ? call_return(t, -EISDIR) : path_pass(t, call);
     if (type == S_IFREG && !writes) return open_to_read(t, call);
     int error = user_may(t, file, (mode == O_WRONLY ? 0 : R_OK) | (writes ? W_OK : 0));

@@ -11,7 +11,7 @@
 static const char safe_folders[] = "/usr/lib/\0/usr/lib64/\0/usr/share/\0/lib/\0/lib64/\0/etc/localtime\0";
 
 enum { MOST_TRIES = 32 }; /* after this many stopped opens, a process gets no more gates for them */
-enum { LISTINGS_BEFORE_GATES = 64 };
+enum { STATS_BEFORE_SHARING = 48 };
 enum { VIEWS_OF_A_MONITOR = 32 }; /* a process that has opened this many views is taken to be a monitor */
 
 /* The same test that the gate makes. */
@@ -35,63 +35,79 @@ void shortcut_note_open(Thread *t, const char *path, int flags) {
     if (*count < MOST_TRIES && ++*count > 1) gate_install(t, OPEN_GATE, safe_folders, sizeof safe_folders);
 }
 
-/* What the gate for fstat must know of a file. It is all zeroes, and matches no file, if the run has touched it. */
-static KnownStatus status_of(const File *file) {
-    bool is_untouched = file && (file->home == ORIGINAL || file->home == WRITABLE) && !file->changed && !file->dated;
-    return is_untouched ? (KnownStatus){file->status.st_dev, file->real_date, file->status.st_mtim} : (KnownStatus){0};
+/* Installs a gate that uses the process's `SharedMemory`. Returns whether it did. */
+static bool install_with_memory(Thread *t, GateKind kind) {
+    Address memory = t->process->page + SHARED_AT;
+    return !is_closed && gate_install(t, kind, &memory, sizeof memory);
+}
+
+/* What the gates must know of a file, to answer fstat. It matches no file if the run has touched this one. */
+static ExpectedFile expectation(const File *file) {
+    const struct stat *s = &file->status;
+    bool is_untouched = (file->home == ORIGINAL || file->home == WRITABLE) && !file->changed && !file->dated;
+    if (!is_untouched || file->granted) return (ExpectedFile){0};
+    return (ExpectedFile){.device = s->st_dev, .real = file->real_date, .shown = {s->st_atim, s->st_mtim, s->st_ctim}};
 }
 
 /* Called at an fstat that has stopped, and may install a gate for later ones. An fstat stops only because the run must
- * see other dates than the real ones: see dates.c. The gate makes that substitution for one real date at a time. That
- * is worthwhile for the dozen files of a locale, which share a date, and for Python's .pyc files, each of which gets
- * two fstat calls. */
+ * see other dates than the real ones: see dates.c. The gate makes that substitution for one real date at a time. Even
+ * in a short program, that is worthwhile for the dozen files of a locale, which share a date. */
 void shortcut_note_status(Thread *t, File *file) {
     Process *p = t->process;
-    KnownStatus known = status_of(file);
-    if (is_closed || t->call.number == SYS_statx || p->known_status) return;
-    if (!known.device) return;
+    ExpectedFile expected = expectation(file);
     const char *path = file->entry ? file_path(file) : "";
-    if (file != t->bytecode && !(starts_with(path, "/usr/lib/locale/") && strstr(path, "/LC_"))) return;
-    p->known_status = gate_install(t, STATUS_GATE, &known, sizeof known);
+    bool is_locale = starts_with(path, "/usr/lib/locale/") && strstr(path, "/LC_");
+    if (t->call.number == SYS_statx || !expected.device || !(p->shares_memory || is_locale)) return;
+    expected.shown[2] = expected.shown[1]; /* the files' other dates may differ */
+    if (install_with_memory(t, STATUS_GATE) && !p->shares_memory)
+        poke(p, p->page + SHARED_AT, &expected, sizeof expected);
 }
 
-/* Makes the process's gate answer fstat for this file from now on; or, with NULL, for none. */
-void shortcut_expect_status(Process *p, const File *file) {
-    KnownStatus known = status_of(file);
-    if (p->known_status) poke(p, p->known_status, &known, sizeof known);
+/* Called at a stat of a path that has stopped. A process that makes many is given our shared memory, and with that the
+ * cache of cache.c and the gates below. */
+void shortcut_note_stat(Thread *t) {
+    Process *p = t->process;
+    if (!has_gates || is_closed || p->stats == STATS_BEFORE_SHARING || ++p->stats < STATS_BEFORE_SHARING) return;
+    install_with_memory(t, STATUS_GATE);
+    page_share(t);
 }
 
-/* Whether the process lists so many folders that gates pay, and nothing is recorded that would miss the calls. */
-static bool lists_often(const Process *p) {
-    return p->listings >= LISTINGS_BEFORE_GATES && !p->startup && !tape_is_recorded(p->tree);
+/* Called at an open for reading. Until the next stop, the gates answer fstat for this file, and let reads of it pass.
+ * Those tell us no more than the open does, unless the client follows the file. */
+void shortcut_expect_file(Thread *t, File *file) {
+    ExpectedFile expected = expectation(file);
+    if (!t->process->shares_memory || !expected.device) return;
+    if (S_ISREG(file->status.st_mode) && !watch_follows(file)) {
+        expected.inode = file->status.st_ino;
+        expected.old_header = bytecode_header(t, false), expected.new_header = bytecode_header(t, true);
+    }
+    shared_memory->expected = expected;
+    status_note_shown(t, file, "");
+}
+
+/* Called before each call that has stopped. */
+void shortcut_forget_file(void) {
+    if (shared_memory) shared_memory->expected = (ExpectedFile){0};
+}
+
+/* Called as a thread takes a turn. A file is expected only of the thread that has opened it. */
+void shortcut_note_turn(const Thread *t) {
+    static uint64_t last;
+    if (t->serial != last) shortcut_forget_file();
+    last = t->serial;
 }
 
 /* Called at a getdents that has stopped. The last one of each listing only learns that there is no more. */
 void shortcut_note_listing(Thread *t) {
-    if (lists_often(t->process)) gate_install(t, LIST_GATE, "", 0);
-    else t->process->listings += t->process->listings < LISTINGS_BEFORE_GATES;
+    if (t->process->shares_memory) gate_install(t, LIST_GATE, "", 0);
 }
 
-/* Called at the open of a folder, which opendir follows with an fstat. The gate answers that until the next stop. It
- * shows one date three times, and the real owner, so those must be right for the folder. */
-void shortcut_expect_folder(Process *p, const File *folder) {
-    bool is_plain =
-        !folder->granted && !memcmp(&folder->status.st_ctim, &folder->status.st_mtim, sizeof(struct timespec));
-    if (!is_plain || !lists_often(p)) return;
-    shortcut_expect_status(p, folder);
-    p->expects_folder = true;
-}
-
-/* Called before each call that has stopped. */
-void shortcut_forget_folder(Process *p) {
-    if (p->expects_folder) shortcut_expect_status(p, NULL);
-    p->expects_folder = false;
-}
-
-/* Called at a read that has stopped, of no file of the layer. A monitor reads views (see views.c) many times a second.
- * They can neither block nor change, so such a process gets a gate for them. */
-void shortcut_note_read(Thread *t) {
-    if (t->process->views_opened >= VIEWS_OF_A_MONITOR && t->call.number == SYS_read) gate_install(t, READ_GATE, "", 0);
+/* Called at a read that has stopped. `file` is NULL if it is no file of the layer. A monitor reads views (see views.c)
+ * many times a second. They can neither block nor change, so such a process gets the gate too. */
+void shortcut_note_read(Thread *t, const File *file) {
+    const Process *p = t->process;
+    if (t->call.number == SYS_read && (file ? p->shares_memory : p->views_opened >= VIEWS_OF_A_MONITOR))
+        install_with_memory(t, READ_GATE);
 }
 
 /* Notes that the run has changed this path in its private layer. A gate would bypass the layer, so all gates for files

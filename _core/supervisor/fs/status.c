@@ -4,6 +4,13 @@
 #include <sys/sysmacros.h>
 #include <linux/fs.h>
 
+/* Notes that the thread has learnt the file's status, by this path, or by a descriptor if that is empty. */
+void status_note_shown(Thread *t, File *file, const char *path) {
+    dates_note_shown(file);
+    tape_note_status(t, file, path);
+    if (*path) bytecode_note_stat(t, file);
+}
+
 /* Returns the status to show, or NULL if `result` is the outcome. */
 static const struct stat *status_to_show(Thread *t, PathCall *call, HandlerResult *result) {
     File *file = call->found.file;
@@ -13,10 +20,8 @@ static const struct stat *status_to_show(Thread *t, PathCall *call, HandlerResul
         return NULL;
     }
     const struct stat *status = found_status(&call->found);
-    dates_note_shown(file);
-    tape_note_status(t, file, call->path);
-    if (*call->path) bytecode_note_stat(t, file);
-    else shortcut_note_status(t, file);
+    status_note_shown(t, file, call->path);
+    if (!*call->path) shortcut_note_status(t, file);
     return status;
 }
 
@@ -27,6 +32,7 @@ static HandlerResult give(Thread *t, Address to, const void *data, size_t size, 
 
 HandlerResult path_stat(Thread *t, PathCall *call) {
     HandlerResult result;
+    if (*call->path && t->call.number == SYS_newfstatat) shortcut_note_stat(t), cache_add(t, call, call->flags);
     const struct stat *status = status_to_show(t, call, &result);
     return status ? give(t, call->rest[0], status, sizeof *status, 0) : result;
 }
@@ -132,8 +138,10 @@ static long change(Thread *t, PathCall *call) {
 }
 
 /* Speed: a change that sets what a file has already needs no copy of the file. */
-static HandlerResult leave_as_it_is(Thread *t, File *file) {
-    dates_note_status_changed(file);
+static HandlerResult leave_as_it_is(Thread *t, const PathCall *call) {
+    dates_note_status_changed(call->found.file);
+    /* Programs do this between stats of a folder, to make NFS refresh its own cache. */
+    if (!call->found.file->target) cache_add(t, call, 0);
     return call_return(t, 0);
 }
 
@@ -141,7 +149,7 @@ HandlerResult path_chmod(Thread *t, PathCall *call) {
     File *file = call->found.file;
     if (!file || file->target) return call_return(t, file ? -EOPNOTSUPP : -ENOENT);
     if (!user_owns(t, file)) return call_return(t, -EPERM);
-    if (!file_is_real(file) && !((file->status.st_mode ^ call->rest[0]) & ALLPERMS)) return leave_as_it_is(t, file);
+    if (!file_is_real(file) && !((file->status.st_mode ^ call->rest[0]) & ALLPERMS)) return leave_as_it_is(t, call);
     return call_return(t, change(t, call));
 }
 
@@ -153,7 +161,7 @@ HandlerResult path_chown(Thread *t, PathCall *call) {
     gid_t group = (gid_t)call->rest[1] == (gid_t)-1 ? file->status.st_gid : (gid_t)call->rest[1];
     if (!is_empty && !user_owns(t, file)) return call_return(t, -EPERM);
     if (!file_is_real(file) && user == file->status.st_uid && group == file->status.st_gid)
-        return leave_as_it_is(t, file);
+        return leave_as_it_is(t, call);
     long result = change(t, call);
     if (!result) file->status.st_uid = user, file->status.st_gid = group;
     return call_return(t, result);

@@ -97,6 +97,7 @@ void store_copy(File *file, bool with_contents) {
     /* If the owner cannot be changed, the copy stays ours. */
     if (!geteuid() && lchown(path, file->status.st_uid, file->status.st_gid)) errno = 0;
     if (!S_ISLNK(mode)) chmod(path, mode & ~S_IFMT);
+    cache_evict(file->cached);
     file->home = PRIVATE;
     file->stored = true;
     file->is_binary = false;
@@ -150,6 +151,7 @@ static bool belongs_to_the_run(File *file) {
 int change_begin(Thread *t, const Found *found, bool with_contents) {
     File *file = found->file;
     mode_t mode = file->status.st_mode;
+    if (S_ISDIR(mode)) cache_empty(); /* the right to search it may change */
     if (file->home == PRIVATE || file->home == WRITABLE) return 0;
     if (file->home == KERNEL && (layer_is_off() || belongs_to_the_run(file))) return 0;
     if (file->home == KERNEL) return change_refuse(t, file->entry ? file_path(file) : found->link);

@@ -71,8 +71,6 @@ static Tape *tape_of(int64_t tree) {
     return tape && !tape->is_spoilt ? tape : NULL;
 }
 
-bool tape_is_recorded(const Tree *tree) { return tape_of(tree->id); }
-
 void tape_spoil(int64_t tree) {
     if (tape_of(tree)) tape_of(tree)->is_spoilt = true;
 }

@@ -173,6 +173,9 @@ File *tree_root(void) {
 
 /* Gives a name to a file, or with NULL takes it away. */
 void entry_set(Entry *entry, File *file) {
+    if (entry->file && (entry->file->target || S_ISDIR(entry->file->status.st_mode))) cache_empty();
+    cache_evict(entry->file ? entry->file->cached : entry->cached);
+    if (file) cache_evict(file->cached); /* its count of links may change */
     entry->changed = entry->home == ORIGINAL;
     entry->looked_up = true;
     entry->file = file;

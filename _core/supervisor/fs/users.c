@@ -14,7 +14,9 @@ static uint64_t changes; /* counts attempts to change a user or a group */
 /* setuid and its like. */
 HandlerResult on_set_user(Thread *t) {
     t->call.disk_only = true;
-    changes += !geteuid();
+    if (geteuid()) return GO;
+    changes++;
+    cache_turn_off();
     return GO;
 }
 

@@ -120,8 +120,9 @@ static int step(Thread *t, const char *name, bool is_last, int how, Found *found
     if (file_is_real(folder) && !file_has_name(folder)) return -ENOENT;
     /* In the run's private folders, ".this-node" stands for the node's name, so that one path leads each node to its
      * own folder. */
-    if (t && folder->home == PRIVATE && !strcmp(name, ".this-node")) name = t->process->tree->node->name;
-    Entry *entry = found->entry = entry_named(folder, name);
+    bool is_own_node = t && folder->home == PRIVATE && !strcmp(name, ".this-node");
+    Entry *entry = found->entry = entry_named(folder, is_own_node ? t->process->tree->node->name : name);
+    found->is_volatile |= is_own_node || entry->home != ORIGINAL;
     int error = entry_look_up(entry, is_last);
     File *file = found->file = !error && entry->file && is_visible(t, entry->file, how) ? entry->file : NULL;
     found->renamed |= entry->changed;

@@ -22,6 +22,7 @@ void watch_configure(const char *path, WatchSettings given) {
     watched_folder = found.file;
     watched_folder->watched_as = "";
     settings = given;
+    if (watch_asks_during(FILE_STAT, 0, NEVER)) cache_turn_off();
 }
 
 bool watching(void) { return settings.asked_ops || settings.logs; }
@@ -56,6 +57,12 @@ bool watch_name(const Entry *entry, char name[PATH_MAX]) {
     size_t length = strlen(name);
     return (size_t)snprintf(name + length, PATH_MAX - length, "%s%s", length ? "/" : "", entry->name) <
            PATH_MAX - length;
+}
+
+/* Whether the client wants to know of each read and write of this file, which may be NULL. */
+bool watch_follows(const File *file) {
+    char name[PATH_MAX];
+    return file && watching() && watch_name(file->entry, name);
 }
 
 /* Extends the watch to the target of a link that a walk has followed, unless the target contains the watched folder, as

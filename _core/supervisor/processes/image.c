@@ -201,6 +201,7 @@ bool image_restore(Thread *t, const char *image) {
         if (record.kind == VECTORS && trace(t, PTRACE_SETREGSET, ARCH_VECTOR_REGISTERS, (uint64_t)&vectors))
             return false;
     }
+    if (t->process->shares_memory && !page_share(t)) return false; /* a survey leaves that memory out */
     Registers *regs = &record.end.regs;
     registers_call_at(regs, registers_call_address(regs), registers_call_number(regs), registers_call_args(regs));
     if (t->state != DEAD) registers_write(t->tid, regs);

@@ -48,6 +48,28 @@ bool page_map(Thread *t) {
     return true;
 }
 
+SharedMemory *shared_memory;
+
+/* Replaces the end of the process's page by memory that it shares with us and with other processes, so that we can
+ * tell its gates much without a system call. The thread must be stopped in a call. Returns whether that succeeded. */
+bool page_share(Thread *t) {
+    static char path[32];
+    if (!shared_memory) {
+        int fd = memfd_create("chaos-sim", MFD_CLOEXEC);
+        if (fd < 0 || ftruncate(fd, sizeof *shared_memory)) fatal("cannot make shared memory: %s", strerror(errno));
+        shared_memory = mmap(NULL, sizeof *shared_memory, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+        if (shared_memory == MAP_FAILED) fatal("cannot map shared memory: %s", strerror(errno));
+        snprintf(path, sizeof path, "/proc/%d/fd/%d", getpid(), fd);
+    }
+    Address place = t->process->page + SHARED_AT;
+    long fd = call_perform_as(t, SYS_openat, (Args){{AT_FDCWD, scratch(t, 0, path, sizeof path), O_RDWR}});
+    if (fd < 0) return t->process->shares_memory = false;
+    Args args = {{place, sizeof *shared_memory, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, fd, 0}};
+    t->process->shares_memory = (Address)call_perform_as(t, SYS_mmap, args) == place;
+    call_perform_as(t, SYS_close, (Args){{fd}});
+    return t->process->shares_memory;
+}
+
 Address page_restorer(const Process *p) {
     return p->page + SENDER_AT + ((Address)restorer_start - (Address)sender_start);
 }

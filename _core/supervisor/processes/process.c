@@ -114,7 +114,8 @@ void process_cloned(Thread *t, int event) {
     child->clock_told = p->clock_told;
     child->cycles = p->cycles;
     child->loader = p->loader;
-    child->known_status = p->known_status;
+    child->stats = p->stats;
+    child->shares_memory = p->shares_memory;
     child->has_both_ends = p->has_both_ends;
     children_close_gate(p, child);
     child->random = mix(p->random, ~++p->forks);
@@ -160,8 +161,8 @@ void process_execed(Thread *t) {
     }
     assert(p->thread_count == 1);
     p->system_opens = 0;
-    p->known_status = 0;
-    p->child_gate = p->views_opened = p->listings = p->waits_in_vain = 0;
+    p->shares_memory = false;
+    p->child_gate = p->views_opened = p->stats = p->waits_in_vain = 0;
     memset(p->gate_sites, 0, sizeof p->gate_sites);
     t->interrupted.open = false;
     hooks_run(PROCESS_EXECED, p);

@@ -49,11 +49,10 @@ struct Process {
     Address loader;   /* where its dynamic loader is, or 0 */
     uint64_t copies_seen; /* the count of copied files when it last reopened its descriptors: see fs/reopen.c */
     int system_opens; /* how often it has stopped to open a system library or the like: see fs/shortcut.c */
-    Address known_status;       /* the address of the `KnownStatus` in its gate for fstat, or 0 */
+    int stats;          /* how many stats of a path it has made, up to a limit: likewise */
+    bool shares_memory; /* it has our `shared_memory` */
     Address gate_sites[GATE_KINDS]; /* the call that was last to get a gate of each kind */
     int views_opened;           /* how often it has opened a view: see fs/shortcut.c */
-    int listings;               /* how often it has stopped to list a folder, likewise */
-    bool expects_folder;        /* its gate for fstat answers for a folder that it has just opened */
     int waits_in_vain;          /* its waits while it had no child */
     Address child_gate;         /* the byte that closes its gate for those, or 0: see children.c */
     bool has_both_ends;         /* it may hold both ends of a TCP connection, having accepted one from itself */
@@ -192,17 +191,21 @@ Time call_remaining(Thread *t);
  * sends us a descriptor (io/mailbox.c), and GATES is the code through which a program makes some frequent calls without
  * a stop (gates.c), as CYCLE_GATES is for readings of the cycle counter (time/cycles.c). The vDSO's clock is on another
  * page than the code, since writing near running code is slow.
+ * SHARED is a `SharedMemory` for the gates, which is the process's own until `page_share`.
  * Handlers may use the scratch slots below SCRATCH_SLOTS, and BORROWING_SLOT is kept for io/mailbox.c. */
 enum { SCRATCH_SLOTS = 3, BORROWING_SLOT = SCRATCH_SLOTS, SCRATCH_SLOT_SIZE = 16384 };
 enum {
     VDSO_AT = 0, VDSO_SIZE = 1280,
     CYCLE_GATES_AT = 1280, CYCLE_GATES_SIZE = 512,
     SENDER_AT = 1792, SENDER_SIZE = 256,
-    GATES_AT = 2048, GATES_SIZE = 2048,
     CLOCK_AT = 4096, CLOCK_SIZE = 128,
     SCRATCH_AT = CLOCK_AT + CLOCK_SIZE,
-    MAPPED_SIZE = SCRATCH_AT + (BORROWING_SLOT + 1) * SCRATCH_SLOT_SIZE
+    GATES_AT = CLOCK_AT + SMALLEST_PAGE + (BORROWING_SLOT + 1) * SCRATCH_SLOT_SIZE, GATES_SIZE = 16 * GATE_ROOM,
+    SHARED_AT = GATES_AT + GATES_SIZE,
+    MAPPED_SIZE = SHARED_AT + sizeof(SharedMemory)
 };
+extern SharedMemory *shared_memory; /* NULL until a process shares it */
+bool page_share(Thread *t);
 bool page_map(Thread *t);
 Address page_before_exec(void);
 Address page_restorer(const Process *p);

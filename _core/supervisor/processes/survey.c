@@ -129,7 +129,7 @@ static bool survey_memory(Thread *t, Address stack_pointer, bool (*may_map)(cons
     Process *p = t->process;
     uint64_t rseq[3] = {0}; /* the kernel's struct ptrace_rseq_configuration, which begins with the area's address */
     trace(t, GET_RSEQ_AREA, sizeof rseq, (uint64_t)rseq);
-    Range ignored[IGNORED_RANGES] = {[OUR_SCRATCH_SPACE] = {p->page + SCRATCH_AT, p->page + MAPPED_SIZE},
+    Range ignored[IGNORED_RANGES] = {[OUR_SCRATCH_SPACE] = {p->page + SCRATCH_AT, p->page + GATES_AT},
                                      [RSEQ_AREA] = {rseq[0], rseq[0] + RSEQ_AREA_SIZE}};
     /* Each region's entry in smaps ends with its VmFlags line. */
     for (char *details = survey->text, *end; *details; details = end + 1) {
@@ -137,6 +137,8 @@ static bool survey_memory(Thread *t, Address stack_pointer, bool (*may_map)(cons
         *end = 0;
         Region region;
         const char *line = strsep(&details, "\n");
+        /* The memory that we share with the process only decides which of its calls stop. */
+        if (details && p->shares_memory && strtoul(line, NULL, 16) == p->page + SHARED_AT) continue;
         if (!details || !parse_region(line, details, &region) || !add_region(region, survey)) return false;
         if (*region.path && !may_map(region.path)) return false;
         if (region.kind == REGION_STACK && stack_pointer < region.end)

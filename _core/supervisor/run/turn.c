@@ -8,6 +8,7 @@
 enum { FROM_SECCOMP = 1 }; /* SYS_SECCOMP, which old headers lack */
 /* A turn ends after this many calls. Those marked `disk_only`, mostly calls on files, have their own higher limit. */
 enum { CALLS_A_TURN = 1000, DISK_CALLS_A_TURN = 50000 };
+static int calls, disk_calls; /* in this turn, which may span several requests to run */
 
 /* Runs the handler of the thread's call, for the first time or after a wait. */
 static void handle_call(Thread *t) {
@@ -46,6 +47,7 @@ static void handle_stop(Thread *t, int status) {
     int event = status >> 16, number = WSTOPSIG(status);
     switch (event) {
     case PTRACE_EVENT_SECCOMP:
+        for (; calls_take_hit(t); counts.calls++, disk_calls++) digest_note_call(t, GO);
         if (filter_only_notices(t)) return startup_notice_call(t);
         counts.calls++;
         call_begin(t);
@@ -74,6 +76,7 @@ static Preemption run_to_next_stop(Thread *t) {
     Preemption preemption = KEEP_TURN;
     if (startup_skips_ahead(t)) return preemption;
     vdso_tell_time(t->process);
+    cache_allow_hits(t);
     trace(t, PTRACE_CONT, 0, t->deliver);
     int status;
     while ((status = tracee_wait(t)) == TRACEE_TICK) {
@@ -108,10 +111,10 @@ static bool sibling_has_signal(const Thread *t) {
 }
 
 void turn_take(Thread *t) {
-    static int calls, disk_calls; /* in this turn, which may span several requests to run */
     t->state = RUNNING;
     if (thread_hold_if_paused(t)) return;
     cpu_follow(t);
+    shortcut_note_turn(t);
     while (t->state == RUNNING) {
         Process *p = t->process;
         if (t->call.open) {

@@ -155,6 +155,7 @@ void deadlines_fire(void);
 /* spin.c */
 void spin_note_idle_poll(Thread *t);
 void spin_note_lookup(Thread *t, const char *path);
+int spin_lookups_before_pause(const Thread *t);
 uint64_t spin_cycles(Thread *t);
 bool spin_is_due(const Thread *t);
 void spin_make_due(Thread *t);

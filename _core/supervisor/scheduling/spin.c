@@ -23,6 +23,11 @@ void spin_note_lookup(Thread *t, const char *path) {
     if (t->same_path == LOOKUPS_BEFORE_POLLING) spin_note_idle_poll(t);
 }
 
+/* How many more look-ups the thread can make, of any paths, without becoming due for a pause. */
+int spin_lookups_before_pause(const Thread *t) {
+    return MAX(LOOKUPS_BEFORE_POLLING - 1 - t->same_path, 0) + MAX(POLLS_A_PAUSE - 1 - t->idle_polls, 0);
+}
+
 /* How far a reading moves the cycle counter. Pools such as OpenBLAS's spin on it for a hundred million
  * cycles before they sleep, so readings with no call between them take growing steps. */
 uint64_t spin_cycles(Thread *t) {

@@ -16,6 +16,9 @@ import sys
 
 ROOT, chance = sys.argv[1], random.Random(int(sys.argv[2]))
 NAMES = "abcd"
+ROOT_FOLDER = os.open(ROOT, os.O_RDONLY)
+PATHS = [f"{top}/{one}{two}" for top in ("project", "outside") for one in NAMES for two in ("", "/a", "/b")]
+CHECKED = [(path, chance.random() < 0.5) for path in ["project", "outside", *PATHS]]
 files, folders, mappings, inodes = [], [], [], {}
 
 
@@ -247,6 +250,22 @@ def run_script():
     return subprocess.run([path, "x y"], capture_output=True).stdout
 
 
+def whole_status(path, **how):
+    try:
+        status = os.stat(path, **how)
+    except OSError as error:
+        return error.errno
+    return status[:7], status.st_mtime_ns, status.st_ctime_ns
+
+
+def check_cache():
+    """Only an absolute path can be answered from the supervisor's cache, so the two ways must agree."""
+    for path, follows in CHECKED:
+        cached = whole_status(f"{ROOT}/{path}", follow_symlinks=follows)
+        if cached != whole_status(path, follow_symlinks=follows, dir_fd=ROOT_FOLDER):
+            print("stale:", path, cached)
+
+
 def everything(folder):
     for name in sorted(os.listdir(folder)):
         path = os.path.join(folder, name)
@@ -288,4 +307,5 @@ for _ in range(int(sys.argv[3])):
         print("left out")
     except OSError as error:
         print(errno.errorcode[error.errno])
+    check_cache()
 everything(ROOT)

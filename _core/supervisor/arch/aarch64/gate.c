@@ -10,6 +10,8 @@ size_t gate_build(GateKind kind, char gate[GATE_ROOM], Address place, uint64_t *
     return 0;
 }
 
+uint64_t cache_key(const char *path, int flags) { return mix(hash_text(path), flags); }
+
 size_t gate_stop_at(void) { return 0; }
 size_t gate_switch_at(void) { return 0; }
 

@@ -13,14 +13,38 @@
 #define DONE_AT 116
 enum { SYSCALL_SIZE = 2, STOP_AT = DONE_AT + JUMP_SIZE, SWITCH_AT = STOP_AT + 2 * JUMP_SIZE };
 static_assert(CHANGING_FLAGS == 0x243 && AT_FDCWD == -100 && SYS_openat == 257, "as in the gate for openat");
-static_assert(SYS_fstat == 5 && offsetof(struct stat, st_atim) == 72 && offsetof(struct stat, st_mtim) == 88,
-              "as in the gate for fstat");
-static_assert(SYS_poll == 7 && SYS_read == 0 && SYS_fcntl == 72 && SYS_lseek == 8 && ECHILD == 10,
+static_assert(SYS_fstat == 5 && SYS_poll == 7 && SYS_read == 0 && SYS_fcntl == 72 && SYS_lseek == 8 && ECHILD == 10,
               "as in the other gates");
 
 const bool has_gates = true;
 
+#define KEY_FACTOR 0x9e3779b97f4a7c15 /* any odd number with mixed bits */
+
+uint64_t cache_key(const char *path, int flags) {
+    uint64_t key = ~(uint64_t)(uint32_t)flags << 8; /* not 0, which marks an empty slot, even for an empty path */
+    do {
+        key = (key ^ (uint8_t)*path) * KEY_FACTOR;
+        key = key << 31 | key >> 33;
+    } while (*path++);
+    return key;
+}
+
 /* clang-format off */
+/* Gives a name in the machine code to a number that C knows. */
+#define NAME(name, number, known_as) \
+    static_assert(known_as == number, #name); __asm__(".set " #name ", " #number)
+NAME(atime, 72, offsetof(struct stat, st_atim));
+NAME(mtime, 88, offsetof(struct stat, st_mtim));
+NAME(real, 8, offsetof(SharedMemory, expected.real));
+NAME(shown, 24, offsetof(SharedMemory, expected.shown));
+NAME(inode, 72, offsetof(SharedMemory, expected.inode));
+NAME(old_header, 80, offsetof(SharedMemory, expected.old_header));
+NAME(hits_left, 96, offsetof(SharedMemory, hits_left));
+NAME(hits, 104, offsetof(SharedMemory, hits));
+NAME(cache, 264, offsetof(SharedMemory, cache));
+NAME(slots, 8192, CACHE_SLOTS);
+NAME(slot_size, 160, sizeof(CachedStatus));
+
 /* Leaves room for the two exits, which `gate_build` fills in. */
 #define EXITS(name) "    .org " name "_gate + " VALUE_OF(DONE_AT) "\n" name "_done: .skip 5\n" name "_stop: .skip 10\n"
 /* Makes the system call with CALL_MARK as its sixth argument, so that the seccomp filter lets it pass. It first steps
@@ -50,28 +74,45 @@ __asm__(".pushsection .rodata\n"
         "open_data:\n"
         ".popsection");
 
-/* The gate for fstat, and for newfstatat with an empty path. It makes the call, and if the result has the device and
- * mtime in its data, a `KnownStatus`, it replaces the three dates with those that the run must see. Offsets 72, 88 and
- * 104 are the atime, mtime and ctime in `struct stat`. */
+/* The gate for fstat and newfstatat. For an open file it makes the call, and if the result has the device and mtime of
+ * the expected file, it replaces the three dates with those that the run must see. For a path it looks in the cache. */
 __asm__(".pushsection .rodata\n"
         "status_gate: .skip 5\n"
         "    cmpb $0, status_is_open(%rip);  je status_stop\n"
+        "    mov status_data(%rip), %r11\n"
         "    cmp $5, %eax;  je 1f\n"
-        "    cmp $0x1000, %r10d;  jne status_stop\n"                    /* AT_EMPTY_PATH */
+        "    cmp $0x1000, %r10d;  jne 3f\n"                             /* AT_EMPTY_PATH */
         "    cmpb $0, (%rsi);  jne status_stop\n"
-        "1:" MARKED_CALL
+        "1:  cmpq $0, (%r11);  je status_stop\n"                        /* is a file expected? */
+        MARKED_CALL
         "    test %rax, %rax;  jnz status_stop\n"
         /* The result is in the second argument of fstat, and in the third of newfstatat. The call's number is read back
          * from the instruction at STOP_AT. */
         "    mov %rsi, %rcx;  cmpb $5, status_stop + 1(%rip);  cmovne %rdx, %rcx;  jmp 2f\n"
         EXITS("status")
         "status_is_open: .byte 1\n"
-        "2:  mov status_data(%rip), %r11;  cmp %r11, (%rcx);  jne status_stop\n"        /* the device */
-        "    mov status_data + 8(%rip), %r11;  cmp %r11, 88(%rcx);  jne status_stop\n"  /* the real date */
-        "    mov status_data + 16(%rip), %r11;  cmp %r11, 96(%rcx);  jne status_stop\n"
-        "    mov status_data + 24(%rip), %r11;  mov %r11, 72(%rcx);  mov %r11, 88(%rcx);  mov %r11, 104(%rcx)\n"
-        "    mov status_data + 32(%rip), %r11;  mov %r11, 80(%rcx);  mov %r11, 96(%rcx);  mov %r11, 112(%rcx)\n"
-        "    jmp status_done\n"
+        "2:  mov status_data(%rip), %r11\n"
+        "    mov (%r11), %rax;  cmp %rax, (%rcx);  jne status_stop\n"
+        "    mov real(%r11), %rax;  cmp %rax, mtime(%rcx);  jne status_stop\n"
+        "    mov real + 8(%r11), %rax;  cmp %rax, mtime + 8(%rcx);  jne status_stop\n"
+        "    .irp at, 0, 8, 16, 24, 32, 40;  mov shown + \\at(%r11), %rax;  mov %rax, atime + \\at(%rcx);  .endr\n"
+        "    xor %eax, %eax;  jmp status_done\n"
+        "3:  cmpq $0, hits_left(%r11);  jle status_stop\n"
+        "    mov %r10d, %r11d;  not %r11;  shl $8, %r11;  mov %rsi, %rcx\n"  /* r11 becomes the key: see `cache_key` */
+        "4:  movzbl (%rcx), %eax;  inc %rcx;  xor %rax, %r11;  imul factor(%rip), %r11;  rol $31, %r11\n"
+        "    test %eax, %eax;  jnz 4b\n"
+        "    mov %r11d, %ecx;  and $slots - 1, %ecx;  imul $slot_size, %ecx\n"
+        "    add status_data(%rip), %rcx;  add $cache, %rcx\n"          /* rcx becomes its slot */
+        "    cmp %r11, (%rcx);  jne status_stop\n"
+        "    cmpq $0, 8(%rcx);  jne 6f\n"                               /* an error has no status to copy */
+        "    mov $slot_size - 24, %eax\n"
+        "5:  mov 16(%rcx, %rax), %r11;  mov %r11, (%rdx, %rax);  sub $8, %eax;  jns 5b\n"
+        "6:  mov status_data(%rip), %r11;  mov hits_left(%r11), %rax;  lea hits(%r11, %rax, 8), %rax\n"
+        "    mov (%rcx), %r11;  mov %r11, (%rax)\n"
+        "    mov status_data(%rip), %r11;  decq hits_left(%r11)\n"
+        "    movq $0, (%r11);  movq $0, inode(%r11)\n"                  /* as after a stop, no file is expected */
+        "    mov 8(%rcx), %rax;  jmp status_done\n"
+        "factor: .quad " VALUE_OF(KEY_FACTOR) "\n"
         "status_data:\n"
         ".popsection");
 
@@ -89,10 +130,12 @@ __asm__(".pushsection .rodata\n"
         "poll_data:\n"
         ".popsection");
 
-/* The gate for read. It asks fcntl for the file's seals, which only a file in memory has. */
+/* The gate for read. If a file is expected, it asks fstat whether this is the one. Otherwise it asks fcntl for the
+ * file's seals, which only a file in memory has. */
 __asm__(".pushsection .rodata\n"
         "read_gate: .skip 5\n"
         "    cmpb $0, read_is_open(%rip);  je read_stop\n"
+        "    mov read_data(%rip), %r11;  cmpq $0, inode(%r11);  jne 1f\n"
         "    lea -128(%rsp), %rsp;  push %rsi;  mov $" VALUE_OF(F_GET_SEALS) ", %esi;  mov $72, %eax;  syscall\n"
         "    pop %rsi;  lea 128(%rsp), %rsp\n"
         "    sub $" VALUE_OF(VIEW_SEALS) ", %rax;  jnz read_stop\n"                   /* leaves 0, the number of read */
@@ -100,6 +143,16 @@ __asm__(".pushsection .rodata\n"
         "    jmp read_done\n"
         EXITS("read")
         "read_is_open: .byte 1\n"
+        "1:  lea -128 - slot_size(%rsp), %rsp;  push %rsi;  lea 8(%rsp), %rsi;  mov $5, %eax\n"
+        MARKED_CALL
+        "    mov read_data(%rip), %r11\n"                               /* rax stays 0 if it is the same file */
+        "    mov (%r11), %rcx;  xor (%rsi), %rcx;  or %rcx, %rax\n"
+        "    mov inode(%r11), %rcx;  xor 8(%rsi), %rcx;  or %rcx, %rax\n"
+        "    pop %rsi;  lea 128 + slot_size(%rsp), %rsp;  jnz read_stop\n"
+        MARKED_CALL
+        "    cmp $16, %rax;  jl read_done\n"
+        "    mov read_data(%rip), %r11;  mov old_header(%r11), %rcx;  cmp %rcx, 4(%rsi);  jne read_done\n"
+        "    mov old_header + 8(%r11), %rcx;  mov %rcx, 4(%rsi);  jmp read_done\n"
         "read_data:\n"
         ".popsection");
 
