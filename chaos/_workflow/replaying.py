@@ -13,7 +13,7 @@ from chaos._runtime.file_faults import fixed_window, is_named
 from chaos._runtime.replay.player import Diverged, Player, Replay
 from chaos._runtime.replay.recorder import Recorder
 from chaos._runtime.replay.renaming import Renamer
-from chaos._runtime.replay.tapes import Call, Look, Startups, Step, StepKind, Tape, Tapes, Use
+from chaos._runtime.replay.tapes import Call, Startups, Tape, Tapes, Use
 from chaos._runtime.supervisor.wire import NEVER
 from chaos._schedulers.sites import CONTROLLER
 from chaos._workflow.judging.facts import Facts
@@ -29,8 +29,9 @@ _MOST_NEW_STARTS = 3
 _SETTINGS_AGAINST = ("plain", "twice", "log", "stop_at", "writable", "network")
 # A fault at one of these sites rules replay out too.
 _SITES_AGAINST = {"process", "clock"}
-_USES_AT: dict[str, tuple[Use, ...]] = {"file.read": ("read",), "file.write": ("change",)}
-_ALL_USES = get_args(Use)  # what a fault at any other file site could affect
+# The uses of a file that a fault at each site could affect. A replay hides new files as a real job would.
+_USES_AT: dict[str, tuple[Use, ...]] = {"file.read": ("read",), "file.write": ("change",), "file.appear": ()}
+_ALL_USES = get_args(Use)  # for any other file site
 
 
 def _may_replay(plan: Plan) -> bool:
@@ -96,13 +97,11 @@ def _may_strike(fault: FaultPlan, tape: Tape, late_ns: int, rename: Renamer) -> 
     """Whether the fault may hit the taped tree's files or commands, which a replay would hide.
 
     The replay would begin `late_ns` later than the tape did. A fault that is triggered by a file operation
-    always may, and so may one that hides new files, if the tree lists a folder. One at the scheduler's
-    controller may if the tree runs a scheduler command in the fault's window. One at a file site may if its
-    `paths` match a file that the tree uses in that window, under the name that the replay would give it.
+    always may. One at the scheduler's controller may if the tree runs a scheduler command in the fault's
+    window. One at a file site may if its `paths` match a file that the tree uses in that window, under the
+    name that the replay would give it.
     """
     if any(site.startswith("file.") for site in fault.trigger_sites):
-        return True
-    if "file.appear" in fault.sites and any(_is_listing(step) for step in tape.steps):
         return True
     window = fixed_window(fault)
     start_ns, end_ns = (time_ns - late_ns for time_ns in window or (-NEVER, NEVER))
@@ -119,7 +118,3 @@ def _may_strike(fault: FaultPlan, tape: Tape, late_ns: int, rename: Renamer) -> 
         and is_named(rename(name), fault.values["paths"])
         for (name, use), (first_ns, last_ns) in tape.uses.items()
     )
-
-
-def _is_listing(step: Step) -> bool:
-    return isinstance(step.action, Look) and step.action.kind == StepKind.LISTING

@@ -132,6 +132,13 @@ def test_another_job_id_is_followed_in_paths_and_logs_but_not_in_data(compare):
     assert compare("echo $SLURM_JOB_ID > id; touch out", HARMLESS, before, may_approximate=True).replayed == 0
 
 
+def test_a_number_in_an_answer_may_look_like_the_job_s_old_id(compare):
+    """MaxArraySize is 1001."""
+    before = "squeue || scancel $(sbatch --parsable -H --wrap true)"
+    script = "scontrol show config > /dev/null; echo a > out"
+    assert compare(script, HARMLESS, before, may_approximate=True).replayed == 1
+
+
 def test_a_job_makes_the_folder_that_another_made_for_it_in_the_baseline(compare):
     before = "squeue && sbatch --wait --wrap 'mkdir d'"
     makes = f"{sys.executable} -IS -c 'import os; os.makedirs(\"d\", exist_ok=True)'; echo a > d/a"
@@ -218,6 +225,20 @@ def test_a_run_replays_the_same_jobs_whatever_runs_came_before_it():
 def test_a_job_that_would_miss_a_new_file_in_a_listing_is_run(compare):
     fault = {"site": "file.appear", "effect": "delay", "by": "1h", "paths": ["new"]}
     assert compare("echo d/* > out", fault, "mkdir d; touch d/new").replayed == 0
+
+
+@pytest.mark.parametrize(
+    "script",
+    ["echo a > new", "mkdir new", "echo a > $TMPDIR/t; mv $TMPDIR/t new", "ln job.sh new", "ln -s d new"],
+)
+def test_a_replayed_job_s_new_files_are_hidden_as_a_real_one_s(compare, script):
+    fault = {"site": "file.appear", "effect": "delay", "by": "1h"}
+    assert compare(script, fault, after="ls > out; sleep 2h; ls >> out").replayed == 1
+
+
+def test_a_job_that_would_miss_a_new_file_is_run(compare):
+    fault = {"site": "file.appear", "effect": "delay", "by": "1h", "paths": ["new"]}
+    assert compare("cat new > out", fault, "echo a > new", may_approximate=True).replayed == 0
 
 
 def test_a_job_whose_script_is_too_short_for_a_tape_has_its_step_replayed_exactly(compare, monkeypatch):

@@ -1,5 +1,6 @@
 """A restored process goes on as if it had started up, and one in a new state does start up."""
 
+import math
 import mmap
 import os
 import re
@@ -11,6 +12,7 @@ from workflows import needs_supervisor
 
 from chaos._campaign.one_run import judge, simulate
 from chaos._engine.plan import Watch
+from chaos._runtime.replay import recorder
 from chaos._runtime.supervisor.client import this_host, why_unavailable
 from chaos._workflow import KIND
 from chaos._workflow.replaying import run_and_replay
@@ -41,6 +43,7 @@ def compare(tmp_path, monkeypatch):
     (tmp_path / "work/data").write_text("original")
     monkeypatch.chdir(tmp_path / "work")
     monkeypatch.setenv("CHAOS_SIM_CALL_LOG", str(tmp_path / "calls"))
+    monkeypatch.setattr(recorder, "FEWEST_CALLS", math.inf)  # a job runs, and is not replayed
     KIND.begin_campaign()
 
     def compare(program, line=f"{PYTHON} > out; squeue", fault=HARMLESS):

@@ -258,18 +258,20 @@ def test_real_files_seem_older_than_the_start_and_keep_their_order(root, start_y
     assert dates[-1] < epoch_ns
 
 
-def test_compiled_modules_stay_valid_and_keep_their_bytes(root):
+@pytest.mark.parametrize("stats", [0, 100])  # after many, a gate reads the .pyc
+def test_compiled_modules_stay_valid_and_keep_their_bytes(root, stats):
     (root / "module.py").write_text("print('from the pyc')")
     compiled = Path(py_compile.compile(root / "module.py"))
     date_ns = (root / "module.py").stat().st_mtime_ns
     (root / "module.py").write_text("print('from source!')")  # of the same size
     os.utime(root / "module.py", ns=(date_ns, date_ns))
-    output = layered(root, python(f"import module; print(open({str(compiled)!r}, 'rb').read().hex())"))
+    code = f"import os; [os.stat('.') for _ in range({stats})]; import module"
+    output = layered(root, python(f"{code}; print(open({str(compiled)!r}, 'rb').read().hex())"))
     assert output.splitlines() == ["from the pyc", compiled.read_bytes().hex()]
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86-64 has the shortcut")
-def test_an_import_is_not_stopped_for_the_status_of_its_compiled_module(root):
+def test_an_import_is_not_stopped_for_the_status_or_contents_of_its_compiled_module(root):
     for number in range(110):
         (source := root / f"module{number}.py").touch()
         py_compile.compile(source)
@@ -284,8 +286,8 @@ print(os.fstat(os.open(module.__cached__, os.O_RDONLY)).st_mtime)"""
             assert run_in(run, root, python(code)) == "7.0\n"
             return run.stats().calls
 
-    # Each import is stopped at a getcwd, three stats, an open and two reads, but not at its two fstats.
-    assert stops(110) - stops(10) < 100 * 8
+    # Each import counts a getcwd, three stats and an open, but not its two fstats and two reads.
+    assert stops(110) - stops(20) < 90 * 6
 
 
 def test_a_large_sparse_file_is_changed_without_filling_the_disk(root):

@@ -11,7 +11,7 @@ static void take_steps(Bytes *reply) {
         TapeStep step = {.kind = take_number()};
         step.path = take_text();
         if (step.kind <= STEP_LISTING) {
-            Signature signature = replay_look(step.kind, step.path, NULL);
+            Signature signature = replay_look(step.kind, step.path, tree.node);
             put_number(reply, (int64_t)signature.exact);
             put_number(reply, (int64_t)signature.rough);
             continue;

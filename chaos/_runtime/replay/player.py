@@ -21,8 +21,8 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from chaos._runtime.replay import tapes as tp
-from chaos._runtime.replay.playing import LEEWAY_NS, Playing, makes_folder
-from chaos._runtime.replay.renaming import Renamer, renamed, renamer
+from chaos._runtime.replay.playing import LEEWAY_NS, Playing, makes_folder, new_name_op
+from chaos._runtime.replay.renaming import Renamer, renamed, renamed_answer, renamer
 from chaos._runtime.supervisor import client as sv
 from chaos._runtime.supervisor import events
 from chaos._runtime.supervisor.nodes import Nodes
@@ -77,15 +77,18 @@ class _Nodes(Nodes):
 class Player(sv.Supervisor):
     """A supervisor that replays tapes in place of starting jobs' process trees.
 
-    It emits the same events for a replayed tree as for a real one, except that command ids are negative.
+    It emits the same events for a replayed tree as for a real one, with negative ids. Of its operations on
+    files it asks only about those that make a new name: a tape is not replayed if a fault aims at others.
     """
 
     def __init__(self, replay: Replay, *, files: sv.Files, **settings: Any) -> None:
         self._replay, self._epoch_ns = replay, settings["epoch_ns"]
         self._playing: dict[str, Playing] = {}  # by tree
         self._calls: dict[int, tuple[Playing, tp.Call]] = {}
+        self._questions: dict[int, tuple[Playing, tp.Deed]] = {}  # by the id of their `FileOperation`
         self._ids = itertools.count(-1, -1)
         self._inputs: deque[events.Input] = deque()
+        self._may_ask = "create" in files.ask
         self._namesakes: set[str] = set()
         self._ended_ns: dict[tp.Tape, int] = {}
         startups = replay.startups.descriptor if replay.startups else -1
@@ -174,7 +177,7 @@ class Player(sv.Supervisor):
         if not (rename and replay.allows(tape, self.now, rename) and (steps := renamed(tape, rename))):
             return False
         others = (step for one in replay.tapes.of_its_job(tape) for step in one.steps)
-        playing = Playing(tape, steps, others, start, len(self._trees), node)
+        playing = Playing(tape, steps, others, start, len(self._trees), node, rename)
         self.nodes.add([node])
         # Lookups that would have had the same answer at the tree's start are checked now, so that a mismatch
         # only rejects the tape, and does not restart the run.
@@ -215,6 +218,8 @@ class Player(sv.Supervisor):
             playing, before = self._playing[turns[0][1]], turns[1][0] if turns[1:] else (self.now + 1, 0)
             uses = []
             while isinstance(use := playing.steps[0].action, tp.Look | tp.Deed) and playing.turn() <= before:
+                if self._may_ask and isinstance(use, tp.Deed) and new_name_op(use):
+                    break
                 uses.append(use)
                 playing.steps.popleft()
             if uses:
@@ -266,13 +271,17 @@ class Player(sv.Supervisor):
         return instead
 
     def _take(self, playing: Playing, step: tp.Step) -> events.Event | None:
-        """Replays a step that is no use of a file, and returns the event that a real tree would cause."""
+        """Replays a step that cannot go in a batch, and returns the event that a real tree would cause."""
         match action := step.action:
+            case tp.Deed():
+                return self._ask_about(playing, action)
             case tp.Answer():
                 time_ns, answer = playing.answers.popleft() if playing.answers else (0, None)
                 # How much later the answer came than the tape predicts.
                 error_ns = time_ns - step.time_ns - playing.late_ns
                 if answer != action or error_ns:
+                    # The tape's answer was renamed even where a number only looks like the job's old id.
+                    answer = answer and renamed_answer(answer, playing.rename)
                     is_slight = answer is not None and _is_alike(answer, action) and abs(error_ns) < LEEWAY_NS
                     self._differs(playing, "a command had another answer, or took another time", is_slight)
                 playing.late_ns += error_ns
@@ -296,6 +305,16 @@ class Player(sv.Supervisor):
             case tp.End(status=int(status)):
                 return events.Exited(self.now, playing.tree, status)
         return None
+
+    def _ask_about(self, playing: Playing, deed: tp.Deed) -> events.FileOperation | None:
+        """The question whether other nodes will see the new name late. If there is none, it is made now."""
+        op, (start_ns, end_ns) = new_name_op(deed), self.files.ask_during
+        moved = self.layer.status(Path(deed.source), follow=False) if op == "rename" else None
+        if not op or not start_ns <= self.now <= end_ns or (moved and not (moved.is_file or moved.is_folder)):
+            self._repeat(playing, [deed])
+            return None
+        self._questions[number := next(self._ids)] = playing, deed
+        return events.FileOperation(self.now, number, playing.tree, playing.node, op, deed.name, 0, 0)
 
     def _differs(self, playing: Playing, why: str, is_slight: bool = False) -> None:
         """Raises Diverged, unless the difference is slight and an approximate replay is allowed."""
@@ -332,6 +351,13 @@ class Player(sv.Supervisor):
         if command in self._calls:
             playing, call = self._calls.pop(command)
             playing.answers.append((self.now, tp.Answer(call.id, code=code)))
+
+    def proceed(self, operation: int, *, hide_until: int | None = None) -> None:
+        if operation not in self._questions:
+            return super().proceed(operation, hide_until=hide_until)
+        playing, deed = self._questions.pop(operation)
+        self._repeat(playing, [deed])
+        return self.hide(deed.path, playing.node, hide_until) if hide_until else None
 
     def signal(self, tree: str, number: int, *, everyone: bool = False) -> None:
         if tree in self._playing:

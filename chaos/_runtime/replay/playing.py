@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Literal
 
 from chaos._runtime.replay import tapes as tp
+from chaos._runtime.replay.renaming import Renamer
+from chaos._runtime.supervisor.events import FileOp
 from chaos._runtime.supervisor.wire import Reply
 from chaos._units import SECOND_NS
 
@@ -24,15 +26,11 @@ class Playing:
         start: tp.Start,
         tree_id: int,
         node: str,
+        rename: Renamer,
     ) -> None:
         """If the tape is a job script's, `others` are the steps on the other tapes of that job."""
-        self.tape, self.steps, self.tree, self.tree_id, self.node = (
-            tape,
-            deque(steps),
-            start.tree,
-            tree_id,
-            node,
-        )
+        self.tape, self.steps, self.rename = tape, deque(steps), rename
+        self.tree, self.tree_id, self.node = start.tree, tree_id, node
         self.late_ns = start.time_ns - tape.start.time_ns  # how far it is behind the tape's times
         self.answers: deque[tuple[int, tp.Answer]] = deque()  # answers not yet compared, with their times
         # The folders that this job creates or needs, and those above them whose existence it tests. Jobs may
@@ -81,3 +79,13 @@ def _is_test(look: tp.Look) -> bool:
 def makes_folder(deed: tp.Deed) -> bool:
     creates = (deed.kind, deed.numbers[0]) == (tp.StepKind.EFFECT, tp.Effect.CREATE)
     return deed.kind == tp.StepKind.NEEDED_FOLDER or (creates and stat.S_ISDIR(deed.numbers[1]))
+
+
+def new_name_op(deed: tp.Deed) -> FileOp | None:
+    """The operation by which the action gives a file or folder a new name in the run's folder, if it does."""
+    effect, mode, _ = deed.numbers
+    if deed.kind != tp.StepKind.EFFECT or not deed.name:
+        return None
+    if effect == tp.Effect.CREATE:
+        return "create" if stat.S_ISREG(mode) or stat.S_ISDIR(mode) else None
+    return "rename" if effect in (tp.Effect.RENAME, tp.Effect.LINK) else None

@@ -133,7 +133,7 @@ class Recorder(sv.Supervisor):
             # `name` is the path within the run's folder, or empty for a path outside it.
             numbers = first, second, flags = reply.number(), reply.number(), reply.number()
             path, name, source, data = reply.text(), reply.text(), reply.text(), reply.data()
-            action: tp.Look | tp.Deed = tp.Deed(kind, numbers, path, source, data)
+            action: tp.Look | tp.Deed = tp.Deed(kind, numbers, path, source, data, name)
             use: tp.Use = "read" if (kind, first) == (tp.StepKind.EFFECT, tp.Effect.READ) else "change"
             if kind <= tp.StepKind.LISTING:  # the kinds up to LISTING are lookups
                 # A lookup of the scheduler's copy of the job script is incidental, since the script is

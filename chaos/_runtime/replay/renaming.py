@@ -29,6 +29,14 @@ def renamer(tape: tp.Tape, start: tp.Start) -> Renamer | None:
     return partial(pattern.sub, lambda found: names[found[0]])
 
 
+def _in_bytes(text: Renamer, old: bytes) -> bytes:
+    return os.fsencode(text(os.fsdecode(old)))
+
+
+def renamed_answer(answer: tp.Answer, text: Renamer) -> tp.Answer:
+    return answer._replace(stdout=_in_bytes(text, answer.stdout), stderr=_in_bytes(text, answer.stderr))
+
+
 def renamed(tape: tp.Tape, text: Renamer) -> list[tp.Step] | None:
     """Returns the tape's steps, with each text in them renamed.
 
@@ -37,11 +45,7 @@ def renamed(tape: tp.Tape, text: Renamer) -> list[tp.Step] | None:
     """
     if text is str:
         return tape.steps
-
-    def data(old: bytes) -> bytes:
-        return os.fsencode(text(os.fsdecode(old)))
-
-    steps = []
+    steps, data = [], partial(_in_bytes, text)
     for step in tape.steps:
         match action := step.action:
             case tp.Look():
@@ -50,9 +54,11 @@ def renamed(tape: tp.Tape, text: Renamer) -> list[tp.Step] | None:
                 written, is_append = data(action.data), action.numbers[0] == tp.Effect.APPEND
                 if written != action.data and not (is_append and action.path in tape.logs):
                     return None
-                action = action._replace(path=text(action.path), source=text(action.source), data=written)
+                action = action._replace(
+                    path=text(action.path), source=text(action.source), data=written, name=text(action.name)
+                )
             case tp.Answer():
-                action = action._replace(stdout=data(action.stdout), stderr=data(action.stderr))
+                action = renamed_answer(action, text)
             case tp.Call():
                 action = replace(
                     action,

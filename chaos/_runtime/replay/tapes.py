@@ -49,6 +49,7 @@ class Deed(NamedTuple):
     path: str
     source: str
     data: bytes
+    name: str  # the path within the run's folder, or empty for one outside it
 
 
 class Pipe(NamedTuple):

@@ -37,6 +37,7 @@ _AROUND: dict[Effect, tuple[str, str, str]] = {
     "remove": ("", "", "after it has removed"),
 }
 _MOST_POINTS = 5_000  # the limit for file uses, and separately for moments between side effects
+_Use = tuple[int, str, str, str]  # of a file: its time, tree and site, and the file's name
 
 
 def file_class(name: str) -> str:
@@ -129,7 +130,7 @@ class Points:
         A fault at a use lasts for ONCE_NS. So a job's use is left out if another job's like use follows
         within that time: the fault would strike both.
         """
-        uses: dict[tuple[int, str, str, str], int] = {}  # the index of the first such use in the record
+        uses: dict[_Use, int] = {}  # the index of the first such use in the record
         # For each time and tree: the index of its first read of each file.
         reads: dict[tuple[int, str], dict[int, int]] = defaultdict(dict)
         for place, event in enumerate(self._events):
@@ -138,21 +139,12 @@ class Points:
                 uses.setdefault((event.now, event.tree, site, event.name), place)
             if event.op == "read":
                 reads[event.now, event.tree].setdefault(event.file, place)
-        alike: dict[tuple[str, str], list[tuple[int, Job]]] = defaultdict(list)  # jobs' uses, in order
-        for (now, _, site, name), place in uses.items():
-            if job := self._doer(self._events[place]).job:
-                alike[site, name].append((now, job))
-        followed = {
-            (now, job, *use)
-            for use, own in alike.items()
-            for (now, job), (then, other) in pairwise(own)
-            if other != job and 0 < then - now <= ONCE_NS
-        }
+        followed_ns = self._next_jobs_uses(uses)
         for (now, tree, site, name), place in uses.items():
             event = self._events[place]
             sources = (file for file, read_at in reads[now, tree].items() if read_at < place)
             doer = self._doer(event)
-            if (now, doer.job, site, name) in followed:
+            if 0 < followed_ns.get((doer.job, site, name), now) - now <= ONCE_NS:
                 continue
             service = self._services.get(doer.node, "")
             # In a run with services, skip the `once` files: they only log side effects for the judge, and are
@@ -173,6 +165,14 @@ class Points:
                 group=file_class(name),
                 node=doer.node,
             )
+
+    def _next_jobs_uses(self, uses: dict[_Use, int]) -> dict[tuple[Job | None, str, str], int]:
+        """For each job, site and file that it uses: when the next job first uses the file in that way."""
+        firsts: dict[tuple[str, str], dict[Job, int]] = defaultdict(dict)
+        for (now, _, site, name), place in uses.items():
+            if job := self._doer(self._events[place]).job:
+                firsts[site, name].setdefault(job, now)
+        return {(job, *use): own[other] for use, own in firsts.items() for job, other in pairwise(own)}
 
     def _is_copy(self, file: int, source: int) -> bool:
         """Whether the file ends up with the source's bytes, so that the program could compare the two."""
