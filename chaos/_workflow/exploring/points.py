@@ -167,12 +167,18 @@ class Points:
             )
 
     def _next_jobs_uses(self, uses: dict[_Use, int]) -> dict[tuple[Job | None, str, str], int]:
-        """For each job, site and file that it uses: when the next job first uses the file in that way."""
+        """For each job, site and file that it uses: when, after that, another job begins to use it so."""
         firsts: dict[tuple[str, str], dict[Job, int]] = defaultdict(dict)
         for (now, _, site, name), place in uses.items():
             if job := self._doer(self._events[place]).job:
                 firsts[site, name].setdefault(job, now)
-        return {(job, *use): own[other] for use, own in firsts.items() for job, other in pairwise(own)}
+        return {
+            (job, *use): later[now]
+            for use, own in firsts.items()
+            for later in [dict(pairwise(dict.fromkeys(own.values())))]
+            for job, now in own.items()
+            if now in later
+        }
 
     def _is_copy(self, file: int, source: int) -> bool:
         """Whether the file ends up with the source's bytes, so that the program could compare the two."""
