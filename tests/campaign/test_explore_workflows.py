@@ -7,7 +7,7 @@ from workflows import needs_supervisor
 
 import chaos
 from chaos._campaign.exploring.explore import explore_scenario
-from chaos._campaign.exploring.real_code import limits
+from chaos._campaign.exploring.real_code import limits, probe
 from chaos._runtime.replay import recorder
 
 pytestmark = needs_supervisor
@@ -163,3 +163,29 @@ def test_a_note_says_when_shrinking_has_used_up_its_runs(search, shrink_runs, no
     script = "for n in 1 2 3; do sacct && exit; sleep 20; done; exit 1"
     _, report = search(script, sites=["accounting"], runs=1, shrink_runs=shrink_runs)
     assert report.notes.count("1 finding may shrink further, with more --shrink-runs or --time") == notes
+
+
+def test_an_outage_that_nearly_repeats_another_waits_for_the_other_faults(search):
+    script = "sbatch --wait --wrap 'sleep 1; scontrol show config; srun true; true'; sacct; true"
+    outages = [f"the controller is down for 10m, from a call of {name}" for name in ("scontrol", "srun")]
+    tried = [search(script, sites=["controller", "accounting"], runs=runs)[1].survived for runs in (3, 4)]
+    assert [[one for one in own if one in outages] for own in tried] == [outages[:1], outages]
+
+
+def test_a_read_that_fails_once_fails_in_one_job(search, tmp_path):
+    (tmp_path / "in").write_text("42\n")
+    script = 'for n in 1 2 3; do sbatch --wrap "cat in > out$n; true"; sleep 0.3; done; sleep 5m'
+    (finding,), _ = search(script, "outputs = ['out*']", sites=["file.read"], runs=1)
+    assert finding.run.hits == {"file-read-fail": 1}
+
+
+def test_a_hang_is_followed_to_its_end_only_once(search, monkeypatch):
+    limits_ns, simulate = [], probe.simulate
+    monkeypatch.setattr(
+        probe,
+        "simulate",
+        lambda made, *rest: limits_ns.append(made.plan.time_limit_ns) or simulate(made, *rest),
+    )
+    (finding,), _ = search("sacct || while sleep 1m; do :; done", sites=["accounting"], runs=1, shrink_runs=9)
+    assert (finding.severity, finding.faults["accounting-fail"]["during"]) == ("hang", ["0s", "1s"])
+    assert [limit_ns is None for limit_ns in limits_ns] == [True, False, True]  # the baseline has no limit

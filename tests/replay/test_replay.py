@@ -269,3 +269,11 @@ def test_a_fault_finds_a_file_under_the_name_that_a_new_job_id_gives_it(tmp_path
 def test_a_replay_that_a_file_fault_passes_by_leaves_the_digest_as_it_is(compare, aim):
     fault, script = {"site": "file.write", "effect": "fail"} | aim, "sleep 1; echo 1 > out; sleep 1"
     assert compare(script, fault, after="sleep 3700; echo 2 > late").replayed == 1
+
+
+@pytest.mark.parametrize(("during", "replayed"), [(["2m", "3m"], 1), (["5m", "7m"], 0)])
+def test_a_job_is_replayed_if_a_fault_at_its_file_comes_when_it_does_not_use_it(compare, during, replayed):
+    """The job's script begins at one minute."""
+    fault = {"site": "file.write", "effect": "fail", "paths": ["out*"], "during": during}
+    before = "squeue; (sleep 150; echo a >> out2; sleep 200; echo b >> out2) &"
+    assert compare("sleep 5m; echo c >> out", fault, before, "wait").replayed == replayed

@@ -179,6 +179,12 @@ def test_a_fault_at_reads_spares_a_start_up_that_reads_no_file_of_the_folder(com
     assert compare(f"{START_UP}\nprint(os.listdir(), os.stat('data').st_size)", line, fault) == 1
 
 
+@pytest.mark.parametrize(("during", "skipped"), [(["0s", "2m"], 0), (["1m", "2m"], 1)])
+def test_a_fault_at_opens_spares_a_start_up_outside_its_window(compare, during, skipped):
+    fault = {"site": "file.open", "effect": "fail", "paths": ["late"], "during": during}
+    assert compare(f"{START_UP}\nprint(1)", f"{PYTHON} > out; sleep 90; touch late", fault) == skipped
+
+
 @pytest.mark.parametrize("learns", ["os.path.exists('d/new')", "os.listdir('d')"])
 @pytest.mark.parametrize(("wait", "skipped"), [("9s", 0), ("2m", 1)])
 def test_a_start_up_is_skipped_unless_it_would_miss_a_new_file(compare, learns, wait, skipped):

@@ -179,22 +179,28 @@ class RealCodeSearch(Search[RealCase, Probe]):
             return again
         return None
 
-    def _is_confirmed_by_like_fault(self, suspected: Failure, is_cut_short: bool) -> bool:
-        """Tries to confirm a failure by a like fault, which makes the search cheaper than the same one would.
+    def _cheaper_like(self, suspected: Failure, is_cut_short: bool) -> Injection:
+        """The like fault that is cheapest for confirming the failure of a single fault. It may be the same.
 
-        A run that was cut short is made in full with the shortest outage, which shrinking would try anyway.
-        An approximate one is made exactly with the fault at its latest injection point, since all jobs before
-        a fault are replayed exactly. If that run fails with the same cause, and at least as severely, it is
-        added to the groups and True is returned.
+        For a run that was cut short it is the shortest outage, which shrinking would have to run in full too.
+        For an approximate run it is the latest, since all the jobs before a fault are replayed exactly.
         """
-        (first, *others), short = suspected.injections, suspected.probe
-        if others or not self._agenda:
+        (injection,), tried = suspected.injections, suspected.probe
+        if not is_cut_short:
+            return self._agenda.latest_like(injection) if self._agenda and tried.is_approximate else injection
+        if self._budget.shrink_runs and self._limits.can_go_much_further(tried):
+            return injection._replace(length_s=min(injection.length_s, LENGTHS_S[0]))
+        return injection
+
+    def _is_confirmed_by_like_fault(self, suspected: Failure, is_cut_short: bool) -> bool:
+        """Tries to confirm a failure by an exact and complete run with a like fault.
+
+        If that fails with the same cause, and at least as severely, it is added to the groups.
+        """
+        first, *others = suspected.injections
+        if others or (like := self._cheaper_like(suspected, is_cut_short)) == first:
             return False
-        if is_cut_short and self._budget.shrink_runs and self._limits.can_go_much_further(short):
-            like = first._replace(length_s=min(first.length_s, LENGTHS_S[0]))
-        else:
-            like = self._agenda.latest_like(first) if short.is_approximate and not is_cut_short else first
-        tried = like != first and self._run_candidate(Candidate((like,), True), in_full=is_cut_short)
+        tried = self._run_candidate(Candidate((like,), True), in_full=is_cut_short)
         if not tried or tried[1].run.verdict == "inconclusive":
             return False
         if not is_cut_short and self._limits.has_cut_short((like,), tried[1]):
