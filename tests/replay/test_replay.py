@@ -236,9 +236,12 @@ def test_a_replayed_job_s_new_files_are_hidden_as_a_real_one_s(compare, script):
     assert compare(script, fault, after="ls > out; sleep 2h; ls >> out").replayed == 1
 
 
-def test_a_job_that_would_miss_a_new_file_is_run(compare):
+@pytest.mark.parametrize(
+    "script", ["cat new/in > out", "[ -d new ] || mkdir new || echo > out; mkdir new/own"]
+)
+def test_a_job_that_would_miss_a_new_folder_is_run(compare, script):
     fault = {"site": "file.appear", "effect": "delay", "by": "1h", "paths": ["new"]}
-    assert compare("cat new > out", fault, "echo a > new", may_approximate=True).replayed == 0
+    assert compare(script, fault, "mkdir new; echo a > new/in", may_approximate=True).replayed == 0
 
 
 def test_a_job_whose_script_is_too_short_for_a_tape_has_its_step_replayed_exactly(compare, monkeypatch):

@@ -61,12 +61,11 @@ static bool meets_hidden(StepKind kind, const File *file, const Node *node) {
     return hidden_from(node, file);
 }
 
-/* Repeats a lookup on this node. An answer that a hidden file would change there matches no recorded one exactly, and
- * is roughly that of a missing file. */
+/* Repeats a lookup on this node. An answer that a hidden file would change there matches no recorded one. */
 Signature replay_look(StepKind kind, const char *path, const Node *node) {
     Found found;
     Entry *entry = walk(NULL, AT_FDCWD, path, 0, &found) ? NULL : found.entry ? found.entry : found.file->entry;
-    if (entry && entry->file && meets_hidden(kind, entry->file, node)) return (Signature){UINT64_MAX, 0};
+    if (entry && entry->file && meets_hidden(kind, entry->file, node)) return (Signature){UINT64_MAX, UINT64_MAX};
     return replay_signature(kind, entry);
 }
 
