@@ -280,3 +280,11 @@ def test_a_job_is_replayed_if_a_fault_at_its_file_comes_when_it_does_not_use_it(
     fault = {"site": "file.write", "effect": "fail", "paths": ["out*"], "during": during}
     before = "squeue; (sleep 150; echo a >> out2; sleep 200; echo b >> out2) &"
     assert compare("sleep 5m; echo c >> out", fault, before, "wait").replayed == replayed
+
+
+def test_a_job_that_maps_a_file_long_after_opening_it_is_struck_then(compare):
+    Path("in").write_text("a")
+    maps = "import mmap, time; f = open('in'); time.sleep(300); mmap.mmap(f.fileno(), 0, mmap.MAP_PRIVATE)"
+    fault = {"site": "file.read", "effect": "fail", "paths": ["in"], "during": ["5m", "7m"]}
+    script = f'{sys.executable} -IS -c "{maps}" 2> /dev/null; echo $? > out'
+    assert compare(script, fault).replayed == 0

@@ -187,11 +187,11 @@ HandlerResult calls_dispatch(Thread *t) {
 
 /* When the filter must stop this call, or NULL for never. */
 const Condition *calls_condition(size_t number) {
-    /* When files are watched (fs/watch.c), private mappings stop too. Those of the dynamic loader, which passes
-     * MAP_DENYWRITE, do not. */
-    static const Condition watched_mmap = {UNLESS_ANY_BIT, 3, {MAP_ANONYMOUS | MAP_DENYWRITE}};
-    if (number == SYS_mmap && watching()) return &watched_mmap;
     bool sees_all = watching() || tapes_are_on();
+    /* When files are watched (fs/watch.c) or taped, private mappings stop too. Those of the dynamic loader, which
+     * passes MAP_DENYWRITE, do not. */
+    static const Condition watched_mmap = {UNLESS_ANY_BIT, 3, {MAP_ANONYMOUS | MAP_DENYWRITE}};
+    if (number == SYS_mmap && sees_all) return &watched_mmap;
     bool stops = number < COUNT(table) && table[number].handler && (sees_all || !table[number].only_when_watching);
     return stops ? &table[number].condition : NULL;
 }
