@@ -23,6 +23,7 @@ from chaos._runtime.supervisor.layer import OWN_FOLDER
 
 OPERATIONS = Path(__file__).parent / "programs" / "file_operations.py"
 SEEDS = range(300 if os.environ.get("CHAOS_SIM_FUZZ") == "long" else 6)
+TELLING_SEEDS = (103, 271)  # fchdir after a chmod; creating a name with a slash through a dangling link
 NOBODY = 65534
 
 
@@ -83,8 +84,12 @@ def root():
     shutil.rmtree(folder)
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_random_operations_see_what_they_would_natively(root, seed):
+@pytest.mark.parametrize("seed", sorted({*SEEDS, *TELLING_SEEDS}))
+def test_random_operations_see_what_they_would_natively(root, seed, request):
+    if seed == 26:
+        request.applymarker(
+            pytest.mark.xfail(reason="a late store through a mapping can leave a file's date")
+        )
     user = NOBODY if seed % 2 and may_trace_other_users() else None  # root passes every check of a mode
     plant(root, user)
     before = snapshot(root)

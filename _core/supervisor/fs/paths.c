@@ -30,6 +30,7 @@ static const Form forms[] = {
     FORM(SYS_statx, path_statx, AT_FOLDER, FOLLOW, .flags = 2),
     FORM(SYS_faccessat, path_access, AT_FOLDER, FOLLOW), FORM(NR_faccessat2, path_access, AT_FOLDER, FOLLOW, .flags = 3),
     FORM(SYS_readlinkat, path_readlink, AT_FOLDER), FORM(SYS_chdir, path_chdir, BY_PATH, FOLLOW),
+    FORM(SYS_fchdir, path_chdir, BY_DESCRIPTOR),
     FORM(SYS_statfs, path_pass, BY_PATH, FOLLOW), FORM(SYS_inotify_add_watch, path_notify, BY_PATH, FOLLOW, .first = 1),
 
     FORM(SYS_mkdirat, path_make_folder, AT_FOLDER, NEW_NAME), FORM(SYS_mknodat, path_make_node, AT_FOLDER, NEW_NAME),
@@ -112,9 +113,10 @@ bool path_call_only_reads(const Thread *t) {
     return only_looks(form) || form->handler == path_readlink;
 }
 
-static int how_to_walk(Thread *t, const Form *form, int flags) {
+static int how_to_walk(Thread *t, const Form *form, const char *path, int flags) {
     if (form->handler == path_open) {
-        bool follows = !(flags & O_NOFOLLOW) && !(flags & O_CREAT && flags & O_EXCL);
+        bool ends_in_slash = *path && path[strlen(path) - 1] == '/';
+        bool follows = !(flags & O_NOFOLLOW) && !(flags & O_CREAT && (flags & O_EXCL || ends_in_slash));
         return (follows ? FOLLOW : 0) | (flags & O_CREAT ? NEW_NAME : 0);
     }
     if (form->handler == path_link) return flags & AT_SYMLINK_FOLLOW ? FOLLOW : 0;
@@ -146,7 +148,7 @@ static int find_first(Thread *t, const Form *form, PathCall *call) {
         call->found = (Found){.file = layer_command_stub(), .diverted = true};
         return 0;
     }
-    int error = walk(t, call->fd, call->path, how_to_walk(t, form, call->flags), &call->found);
+    int error = walk(t, call->fd, call->path, how_to_walk(t, form, call->path, call->flags), &call->found);
     const File *file = call->found.file;
     /* Tools choose their scheduler by the commands that they find, so they must not find a refused one. */
     bool is_program = !error && file && S_ISREG(file->status.st_mode) && file->status.st_mode & S_IXUSR;

@@ -116,7 +116,7 @@ HandlerResult on_getcwd(Thread *t) {
                                   : give(t, t->call.args[0], file_path(folder), size, (long)size);
 }
 
-/* chdir. A folder that is mounted in two places is known by the path that it was last entered by. */
+/* chdir and fchdir. A folder that is mounted in two places is known by the path that it was last entered by. */
 HandlerResult path_chdir(Thread *t, PathCall *call) {
     File *folder = call->found.file;
     if (folder && folder->home == ORIGINAL) file_identify(folder, &folder->status);
