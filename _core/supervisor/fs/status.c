@@ -32,7 +32,9 @@ static HandlerResult give(Thread *t, Address to, const void *data, size_t size, 
 
 HandlerResult path_stat(Thread *t, PathCall *call) {
     HandlerResult result;
-    if (*call->path && t->call.number == SYS_newfstatat) shortcut_note_stat(t), cache_add(t, call, call->flags);
+    if (*call->path) shortcut_note_stat(t);
+    /* The older stat and lstat have no gate. Programs that were built for glibc 2.32 or earlier make those. */
+    if (t->call.number == SYS_newfstatat) cache_add(t, call, call->flags);
     const struct stat *status = status_to_show(t, call, &result);
     return status ? give(t, call->rest[0], status, sizeof *status, 0) : result;
 }
