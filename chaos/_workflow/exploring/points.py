@@ -172,13 +172,11 @@ class Points:
         for (now, _, site, name), place in uses.items():
             if job := self._doer(self._events[place]).job:
                 firsts[site, name].setdefault(job, now)
-        return {
-            (job, *use): later[now]
-            for use, own in firsts.items()
-            for later in [dict(pairwise(dict.fromkeys(own.values())))]
-            for job, now in own.items()
-            if now in later
-        }
+        found: dict[tuple[Job | None, str, str], int] = {}
+        for (site, name), own in firsts.items():
+            next_ns = dict(pairwise(sorted(set(own.values()))))  # jobs that begin together share a time
+            found |= {(job, site, name): next_ns[now] for job, now in own.items() if now in next_ns}
+        return found
 
     def _is_copy(self, file: int, source: int) -> bool:
         """Whether the file ends up with the source's bytes, so that the program could compare the two."""
